@@ -17,7 +17,8 @@ def row_starts(
     starts = [0]
     while True:
         start = starts[-1]
-        end = start + fitting(text[start : start + width * 4], width, measure)
+        ahead = text[start : start + width * 4]
+        end = start + (fitting(ahead, width, measure) or glyph_length(ahead))
         if end >= len(text):
             return starts
         if words and (space := text.rfind(" ", start + (end - start) // 3, end)) > start:
@@ -26,15 +27,20 @@ def row_starts(
 
 
 def fitting(text: str, width: int, measure: Callable[[str], int] = cell_len) -> int:
-    """How many characters fit into `width` cells; never less than one whole glyph."""
+    """How many characters fit into `width` cells, without splitting an emoji or an accent."""
     head = text[: width + 1]
     if head.isascii() and head.isprintable():
         return min(width, len(text))
     for start, end, _ in split_graphemes(text)[0]:
         width -= measure(text[start:end])
         if width < 0:
-            return start or end
+            return start
     return len(text)
+
+
+def glyph_length(text: str) -> int:
+    """How many characters make up the first glyph."""
+    return next((end for _, end, _ in split_graphemes(text)[0]), 0)
 
 
 def width_of(line: Iterable[Segment]) -> int:
@@ -48,14 +54,13 @@ def shortened(text: str, width: int, *, keep_end: bool = False) -> str:
     if width < 1:
         return ""
     if keep_end:
-        return "…" + set_cell_size(text[::-1], width - 1)[::-1]
-    return set_cell_size(text, width - 1) + "…"
+        return "…" + text[len(text) - fitting(text[::-1], width - 1) :]
+    return text[: fitting(text, width - 1)] + "…"
 
 
 def fitted(text: str, cells: int) -> str:
     """Text of exactly `cells` cells: padded, or cut with an ellipsis."""
-    cut = cell_len(text) > cells
-    return set_cell_size(text, cells - cut) + "…" * cut
+    return set_cell_size(shortened(text, cells), cells)
 
 
 def padded(line: Line, width: int) -> Line:

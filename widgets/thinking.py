@@ -8,8 +8,9 @@ from textual.binding import Binding, BindingType
 
 from ..agent.protocol import events
 from ..agent.protocol.text import one_line
+from .cells import shortened
 from .lines.blocks import Block, Drawn, Part
-from .lines.line import Line, line_of, shorten
+from .lines.line import Line, line_of
 from .lines.sheet import Position
 from .lines.view import BlockView
 from .markdown import Reply
@@ -29,7 +30,7 @@ class Heading(Block):
 
     def _draw(self, width: int) -> list[Line]:
         number = f"{self.turn.turn} "
-        prompt = shorten(one_line(self.turn.prompt), width - len(number) - 3)
+        prompt = shortened(one_line(self.turn.prompt), width - len(number) - 3)
         rule = " " + "─" * (width - len(number) - cell_len(prompt) - 1)
         return [line_of((number, "bar bold"), (prompt, "text"), (rule, "faint"))]
 

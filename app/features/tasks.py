@@ -9,10 +9,11 @@ from ...agent.protocol.commands import Slash
 from ...agent.protocol.events import Event, FeatureUpdated
 from ...agent.protocol.messages import Json
 from ...agent.protocol.text import one_line
+from ...widgets.cells import shortened
 from ...widgets.external import CommandRequested
 from ...widgets.lines.blocks import Drawn, Part, text_parts
 from ...widgets.lines.choice import Choice, ChoiceView
-from ...widgets.lines.line import Line, Piece, cells_of, line_of, shorten
+from ...widgets.lines.line import Line, Piece, cells_of, line_of
 from . import Feature, ScreenCommand, SidePane
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class Task(Choice):
         mark, mark_role, role = _LOOKS[self.row["status"]]
         lead: list[Piece] = [(self._indent + mark, mark_role)]
         text = self.row["title"] if self.opened else one_line(self.row["text"], width * 2)
-        return [line_of(*lead, (shorten(text, width - cells_of(lead)), role))]
+        return [line_of(*lead, (shortened(text, width - cells_of(lead)), role))]
 
 
 class Plan(ChoiceView[Task]):

@@ -7,8 +7,9 @@ from functools import partial
 from ...agent.protocol.events import ToolFinished
 from ...agent.protocol.messages import Json
 from ...agent.protocol.text import counted
+from ..cells import shortened
 from ..lines.blocks import Drawn, Part
-from ..lines.line import Line, line_of, shorten
+from ..lines.line import Line, line_of
 from .call import GLYPHS, RAIL, Call, State
 
 TASK = "task"
@@ -85,6 +86,6 @@ def _draw(lines: list[list[str]], width: int) -> list[Line]:
     drawn: list[Line] = []
     for state, text in lines:
         glyph = [piece for known, piece in GLYPHS.items() if known == state]
-        text = shorten(text, width - 2 - 2 * len(glyph))
+        text = shortened(text, width - 2 - 2 * len(glyph))
         drawn.append(line_of(*glyph, (text, "muted" if glyph else "muted italic"), gutter=RAIL))
     return drawn

@@ -12,8 +12,9 @@ from rich.cells import cell_len
 from ...agent.protocol.events import ToolFinished, ToolStarted
 from ...agent.protocol.messages import ToolStatus
 from ...agent.protocol.text import counted, one_line
+from ..cells import shortened
 from ..lines.blocks import Block, Drawn, Part, chunks, guess_height, text_parts
-from ..lines.line import Gutter, Line, Piece, Styled, line_of, shorten, wrap
+from ..lines.line import Gutter, Line, Piece, Styled, line_of, wrap
 from .live import Arguments, Tail, overwritten
 
 State = Literal["streaming", "queued", "running", "waiting"] | ToolStatus
@@ -119,7 +120,7 @@ class Call(Block):
 
     def headline(self, width: int) -> list[Line]:
         """When it is narrow, the time goes first, then the summary, before the target does."""
-        name = shorten(one_line(self.title(width)), max(12, width // 2))
+        name = shortened(one_line(self.title(width)), max(12, width // 2))
         target = one_line(self.target, 400)
         room = width - 2 - cell_len(name) - 1
         least = min(cell_len(target), max(SHORTEST_TARGET, room // 2 - 1))
@@ -127,7 +128,7 @@ class Call(Block):
         notes = ["  ".join(filter(None, (summary, time))), summary, time]
         note = next((n for n in notes if n and cell_len(n) + least + 1 <= room), "")
         is_path = "/" in target and " " not in target
-        target = shorten(target, room - cell_len(note) - bool(note), keep_end=is_path)
+        target = shortened(target, room - cell_len(note) - bool(note), keep_end=is_path)
         glyph = GLYPHS[self.state]
         timed = time if note.endswith(time) else ""
         alarming = self.state in ("waiting", "error", "refused", "interrupted")
@@ -175,7 +176,7 @@ def tail_part(rows: list[str]) -> Part:
     """One screen line for each, so that the height stays steady while output runs past."""
 
     def draw(width: int) -> list[Line]:
-        return [line_of((shorten(row, width - 2), "muted"), gutter=RAIL) for row in rows]
+        return [line_of((shortened(row, width - 2), "muted"), gutter=RAIL) for row in rows]
 
     return Drawn(draw, "\n".join(rows))
 

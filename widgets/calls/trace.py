@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from ...agent.protocol.text import counted, one_line
+from ..cells import shortened
 from ..lines.blocks import Block, Drawn, Part, text_parts
-from ..lines.line import Line, Piece, cells_of, line_of, shorten
+from ..lines.line import Line, Piece, cells_of, line_of
 from .call import GLYPHS, Call, State, tail_part
 from .live import Tail
 
@@ -64,7 +65,9 @@ class Trace(Block):
                 rows[-1] += joined
             else:
                 (text, role), *others = phrase
-                rows.append([*glyph, (shorten(text, width - 2 - cells_of(others)), role), *others])
+                rows.append(
+                    [*glyph, (shortened(text, width - 2 - cells_of(others)), role), *others]
+                )
             last = state
         return [line_of(*row) for row in rows if row]
 

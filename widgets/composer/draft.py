@@ -136,7 +136,7 @@ class Draft:
     def place_in_row(self, row: tuple[int, int], column: int) -> int:
         """The place in a row that is nearest to a column."""
         start, end = row
-        at = start + (fitting(self.raw[start:end], column, self.cells) if column > 0 else 0)
+        at = start + fitting(self.raw[start:end], max(0, column), self.cells)
         wraps = self.raw[end : end + 1] not in ("", "\n")
         return at - 1 if wraps and at == end else at
 

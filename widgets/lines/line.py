@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from rich.cells import cell_len, split_graphemes
+from rich.cells import cell_len
 
+from ..cells import fitting
 from ..syntax import Span
 
 Piece = tuple[str, str]
@@ -54,29 +55,6 @@ def line_of(*pieces: Piece, gutter: Gutter = ()) -> Line:
 
 def cells_of(pieces: Iterable[Piece]) -> int:
     return sum(cell_len(text) for text, _ in pieces)
-
-
-def fitting(text: str, width: int) -> int:
-    """How many characters fit in `width` cells, without splitting an emoji or an accent."""
-    if text[: width + 1].isascii():
-        return min(width, len(text))
-    end = 0
-    for _, stop, cells in split_graphemes(text)[0]:
-        width -= cells
-        if width < 0:
-            break
-        end = stop
-    return end
-
-
-def shorten(text: str, width: int, *, keep_end: bool = False) -> str:
-    if cell_len(text) <= width:
-        return text
-    if width < 1:
-        return ""
-    if keep_end:
-        return "…" + text[len(text) - fitting(text[::-1], width - 1) :]
-    return text[: fitting(text, width - 1)] + "…"
 
 
 def wrap(

@@ -3,8 +3,9 @@
 import re
 from typing import NamedTuple
 
+from ..cells import fitting, glyph_length
 from ..syntax import Span
-from .line import Line, cells_of, fitting
+from .line import Line, cells_of
 from .sheet import Placed, Position, Sheet
 
 _WORD = re.compile(r"[\w~/]+(?:[-.:@/]+\w+)*|\S")
@@ -36,7 +37,7 @@ class Selection(NamedTuple):
         if position == last.position:
             # One character on screen is one cell or two, and may be several code points.
             tail = line.text[last.column :]
-            end = min(end, last.column + (fitting(tail, 1) or fitting(tail, 2)))
+            end = min(end, last.column + glyph_length(tail))
         return start, end, "selection"
 
     def text(self, sheet: Sheet) -> str:

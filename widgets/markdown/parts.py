@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from ..cells import shortened
 from ..lines.blocks import Part
 from ..lines.code import Code, Listing
-from ..lines.line import Gutter, Line, Styled, cells_of, shorten, styled, wrap
+from ..lines.line import Gutter, Line, Styled, cells_of, styled, wrap
 from ..lines.sheet import GAP
 from .inline import inline
 
@@ -101,7 +102,7 @@ class Fenced(Code):
         room = self._frame.room(width)
         lines = self.draw_beside(_CODE_EDGE, _WRAPPED_EDGE, room - 1, "raised")
         if self._previous is None:
-            label = shorten(self._listing.language, room - 3).rjust(room - 3)
+            label = shortened(self._listing.language, room - 3).rjust(room - 3)
             lines.insert(0, Line(label, (), _CODE_EDGE, "raised faint", None))
         if self._last:
             lines.append(Line("", (), _CODE_EDGE, "raised", None))

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ...gate.actions import Action
 from ...protocol.errors import ToolError
-from ...protocol.text import counted
+from ...protocol.text import counted, one_line
 from ...tools.reach import UNTRUSTED, keep_consent, pages, reaching_url, stopped
 from ...tools.scope import Scope
 from ...tools.tool import Arguments, Call, Result, TypedTool
@@ -82,7 +82,7 @@ class WebFetch(TypedTool[FetchArguments]):
         if body.status >= 400:
             said = f"\n{UNTRUSTED}\n\n{text[:1_500]}" if text.strip() else ""
             raise ToolError(f"{body.url} answered {body.status_line}.{said}")
-        heading = body.url if len(body.url) < 300 else f"{body.url[:300]}…"
+        heading = one_line(body.url, 300)
         if body.is_cut:
             heading += f"\n[Only the first {settings.max_mb:g} MB were read (web.max_mb).]"
         return _Document(heading, pages(scope.host.keys.redact(text), scope))

@@ -8,9 +8,10 @@ from textual.binding import Binding, BindingType
 from ....agent.protocol.events import Event, FeatureUpdated
 from ....agent.protocol.messages import Json
 from ....agent.protocol.text import one_line
+from ....widgets.cells import shortened
 from ....widgets.lines.blocks import Drawn, Part, text_parts
 from ....widgets.lines.choice import Choice, ChoiceView
-from ....widgets.lines.line import Line, line_of, shorten
+from ....widgets.lines.line import Line, line_of
 from ....widgets.lines.paint import Row
 
 if TYPE_CHECKING:
@@ -40,8 +41,8 @@ class Entry(Choice):
             return parts + text_parts(text, role, mark) + text_parts(why, "muted", _INDENT)
 
         def folded(width: int) -> list[Line]:
-            lines = [line_of((shorten(text, width - 2), role), gutter=mark)]
-            reason = line_of((shorten(why, width - 2), "muted"), gutter=_INDENT)
+            lines = [line_of((shortened(text, width - 2), role), gutter=mark)]
+            reason = line_of((shortened(why, width - 2), "muted"), gutter=_INDENT)
             return lines + [reason] * recalled
 
         return [*parts, Drawn(folded)]

@@ -11,9 +11,10 @@ from ....agent.protocol.errors import TransomError
 from ....agent.protocol.events import Event, FeatureUpdated
 from ....agent.protocol.messages import Json
 from ....agent.protocol.text import did_you_mean, one_line
+from ....widgets.cells import shortened
 from ....widgets.lines.blocks import Drawn, Part, text_parts
 from ....widgets.lines.choice import Choice, ChoiceView
-from ....widgets.lines.line import Line, Piece, cells_of, line_of, shorten
+from ....widgets.lines.line import Line, Piece, cells_of, line_of
 
 if TYPE_CHECKING:
     from ...main_screen import MainScreen
@@ -51,13 +52,13 @@ class Entry(Choice):
             mark = ("✗ ", "error") if row["errors"] else ("! ", "warning")
         role = {"open": "success", "broken": "error", "untrusted": "warning"}.get(state, "muted")
         tag: Piece = ("" if state == "ready" else f" {state}", role)
-        name = shorten(row["name"], width - cells_of((mark, tag)))
+        name = shortened(row["name"], width - cells_of((mark, tag)))
         pieces = [mark, (name, "bold" if self.unfolded else "" if ready else "muted"), tag]
         if not self.unfolded and (room := width - cells_of(pieces)) > 9:
-            pieces.append((shorten(f"  {row['description'][:width]}", room), "faint"))
+            pieces.append((shortened(f"  {row['description'][:width]}", room), "faint"))
         lines = [line_of(*pieces)]
         if row["errors"] and not self.unfolded:
-            error = shorten(one_line(row["problems"][0], 400), width - 2)
+            error = shortened(one_line(row["problems"][0], 400), width - 2)
             lines.append(line_of((error, "error"), gutter=_INDENT))
         return lines
 
