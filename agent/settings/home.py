@@ -7,6 +7,7 @@ from typing import cast
 
 from ..protocol.errors import SettingsError
 from ..protocol.messages import Json
+from .atomic import write_atomically
 from .reader import read_text
 
 CONFIG_NAME = "config.yaml"
@@ -40,17 +41,10 @@ def write_state(path: Path, version: int, data: Json) -> None:
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """Write one of Transom's own files atomically, through a link, private unless it existed."""
+    """Write a file in its place, through a link, making its folder."""
     path = absolute(path)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        draft.touch(0o600)
-        draft.write_bytes(data)
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
-        draft.replace(path)
+        write_atomically(path, data)
     except OSError as error:
-        if draft.exists():
-            draft.unlink()
         raise SettingsError(f"Cannot write {path}: {error.strerror}.") from error

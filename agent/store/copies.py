@@ -1,13 +1,13 @@
 """Forking, recovering and deleting stored sessions."""
 
 import json
-import os
 import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from ..protocol.errors import SessionError
+from ..settings.atomic import write_atomically
 from .entries import Damaged, Entry, branch_to, header_line, parse_entries, parse_header
 from .holder import Held, lock
 from .log import SessionLog
@@ -80,19 +80,14 @@ def _copy(
     naming = Entry(max(each.id for each in entries) + 1, last, time.time(), "name", {"name": name})
     # Results name their stored output by path, which must outlive the source.
     old, new = (_spelled(each / "output") for each in (source.folder, log.folder))
-    draft = log.path.with_suffix(".new")
     try:
         log.make_folder()
         for folder in _FOLDERS:
             with suppress(FileNotFoundError):
                 shutil.copytree(source.folder / folder, log.folder / folder)
-        draft.touch(0o600)
-        with draft.open("wb") as file:
-            file.write(header_line({**log.header, "copy_of": source.id}))
-            file.writelines(entry.line().replace(old, new) for entry in (*entries, naming))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.rename(log.path)
+        header = header_line({**log.header, "copy_of": source.id})
+        lines = (entry.line().replace(old, new) for entry in (*entries, naming))
+        write_atomically(log.path, b"".join((header, *lines)), durable=True)
     except OSError as error:
         shutil.rmtree(log.folder, ignore_errors=True)
         raise SessionError(f"Cannot copy {source.folder}: {error.strerror or error}.") from error

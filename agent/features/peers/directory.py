@@ -13,6 +13,7 @@ from pathlib import Path
 from ...files.lock import locked, try_lock
 from ...protocol.errors import ToolError
 from ...protocol.text import did_you_mean, one_line
+from ...settings.atomic import write_atomically
 from ...store.log import LOG_NAME
 from .mailbox import Mailbox
 from .records import Card, Letter, Unreadable, encode, read
@@ -177,9 +178,7 @@ class Presence:
         """When it has changed, or a heartbeat is due."""
         card, last = replace(card, name=self.name, beat=time.monotonic()), self._published
         if last is None or card != last or card.beat - last.beat >= BEAT_SECONDS * 0.9:
-            draft = self._place / ".card.tmp"
-            draft.write_bytes(encode(card))
-            draft.replace(self._place / _CARD)
+            write_atomically(self._place / _CARD, encode(card))
             self._published = card
 
     def leave(self) -> None:

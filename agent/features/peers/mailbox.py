@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...files.durable import write_durably
+from ...settings.atomic import write_atomically
 from .records import Letter, Unreadable, encode, read
 
 NEW, HELD, RELEASED = ".new", ".held", ".released"
@@ -34,7 +34,8 @@ class Mailbox:
 
     def post(self, letter: Letter) -> None:
         """Raises `FileNotFoundError` when its owner has left for good."""
-        write_durably(self.folder / f"{time.time_ns()}-{letter.id}{NEW}", encode(letter))
+        path = self.folder / f"{time.time_ns()}-{letter.id}{NEW}"
+        write_atomically(path, encode(letter), durable=True)
         with suppress(OSError):  # nobody listens, or it has rung enough
             bell = os.open(self.bell, os.O_WRONLY | os.O_NONBLOCK)
             try:

@@ -11,10 +11,10 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from ...files.durable import write_durably
 from ...files.lock import locked
 from ...protocol.errors import SettingsError
 from ...protocol.messages import Permission
+from ...settings.atomic import write_atomically
 from ...settings.home import read_state
 from .timing import Timing
 
@@ -149,7 +149,7 @@ class Store:
                 yield book
                 if (after := asdict(book)) != before:
                     text = json.dumps({"version": VERSION, **after}, indent=1)
-                    write_durably(self.path, text.encode())
+                    write_atomically(self.path, text.encode(), durable=True)
         except OSError as error:
             raise SettingsError(f"Cannot write {self.path}: {error.strerror}.") from error
 
