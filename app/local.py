@@ -14,6 +14,7 @@ from ..agent.settings.schema import Settings
 from ..agent.setup.local.files import Wanted, locate
 from ..agent.setup.local.server import LocalServer, require_engine
 from . import say, settle_memory
+from .asking import agrees, can_ask
 from .launch import settings_from
 
 if TYPE_CHECKING:
@@ -72,7 +73,9 @@ def _download(home: Path, wanted: Wanted, *, asked: bool) -> Path:
 
     download = asyncio.run(plan(home, wanted))
     say(download.summary)
-    if not (asked or _agrees()):
+    if not (asked or (can_ask() and sys.stderr.isatty())):
+        raise SettingsError("There is no terminal to ask on; add -y to download it.")
+    if not (asked or agrees("Download it?")):
         raise TransomError("Nothing was downloaded.")
     if not sys.stderr.isatty():
         return asyncio.run(fetch(download, meter(download, say, 10)))
@@ -86,10 +89,3 @@ def _download(home: Path, wanted: Wanted, *, asked: bool) -> Path:
         raise
     finally:
         say("")
-
-
-def _agrees() -> bool:
-    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
-        raise SettingsError("There is no terminal to ask on; add -y to download it.")
-    print("Download it? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")

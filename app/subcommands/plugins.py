@@ -3,9 +3,10 @@
 import json
 import os
 import shutil
-import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 
 from ...agent.features.plugins import marketplace, preview, report
@@ -18,6 +19,7 @@ from ...agent.protocol.errors import SettingsError, ToolError, TransomError
 from ...agent.protocol.text import counted, did_you_mean, plain, visible
 from ...agent.settings.schema import Settings
 from .. import FAILED, complain
+from ..asking import confirmed
 from ..launch import settings_from
 from ..options import add_actions
 
@@ -82,11 +84,14 @@ def _add(settings: Settings, options: Namespace) -> int:
         print(f"From {marketplace.shown(source)}\n")
         chosen = _choose(root, shelf, wanted or options.only, replace=options.replace)
         what = plain(f"{counted(len(chosen), 'plugin')} in {shelf}")
-        if not (options.yes or _confirmed(what, list(chosen.values()))):
+        print()
+        code = partial(_code_of, chosen.values())
+        if not (options.yes or confirmed(f"Install {what}?", f"install {what}", code=code)):
+            print("Nothing was installed.")
             return 0
         for name, folder in chosen.items():
             fetch.copy_folder(folder, shelf / name)
-    print(f"\nInstalled {what}. {_RELOAD}")
+    print(f"Installed {what}. {_RELOAD}")
     mine = [e for e in survey(settings).entries if e.place.folder == str(shelf / e.name)]
     if idle := [report.row(e) for e in mine if e.name in chosen and e.state != "ready"]:
         print(f"\nThis will not start yet:\n{report.listing(idle, [])}")
@@ -138,18 +143,8 @@ def _choose(root: Path, shelf: Path, only: list[str], *, replace: bool) -> dict[
     return chosen
 
 
-def _confirmed(what: str, folders: list[Path]) -> bool:
-    if not sys.stdin.isatty():
-        print(f"\nThis was a preview; add -y to install {what}.")
-        return False
-    try:
-        while (said := input(f"\nInstall {what}? [y/N, v shows the code] ").strip().lower()) == "v":
-            print("\n".join(visible(preview.code_of(folder)) for folder in folders))
-    except EOFError:
-        said = ""
-    if said not in ("y", "yes"):
-        print("Nothing was installed.")
-    return said in ("y", "yes")
+def _code_of(folders: Iterable[Path]) -> str:
+    return "\n".join(visible(preview.code_of(folder)) for folder in folders)
 
 
 def _remove(settings: Settings, options: Namespace) -> int:

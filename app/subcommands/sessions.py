@@ -1,7 +1,6 @@
 """`transom sessions`: list, search, recover and delete."""
 
 import json
-import sys
 import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
@@ -11,6 +10,7 @@ from ...agent.store import copies
 from ...agent.store.holder import held
 from ...agent.store.index import Listed, listing
 from ...agent.store.sessions import StoredSession, find_session
+from ..asking import agrees, can_ask
 from ..launch import settings_from
 
 
@@ -54,10 +54,9 @@ def _delete(session: StoredSession, *, asking: bool) -> int:
     if holder := held(session.log):
         raise TransomError(f"{holder.fact}, so it was not deleted.")
     if asking:
-        if not sys.stdin.isatty():
+        if not can_ask():
             raise SettingsError(f"Deleting {session.id} cannot be undone; add -y to do it.")
-        print(f"Delete {session.id}, “{session.title()}”, for good? [y/N] ", end="", flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        if not agrees(f"Delete {session.id}, “{session.title()}”, for good?"):
             print("Nothing was deleted.")
             return 0
     copies.delete(session)

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from ...agent.protocol.text import counted, did_you_mean, plain, visible
 from ...agent.settings.keys import Keys
 from ...agent.settings.schema import Settings
 from .. import say
+from ..asking import confirmed
 from ..launch import settings_from
 from ..options import add_actions
 
@@ -99,18 +99,11 @@ def _add(settings: Settings, options: Namespace) -> int:
         if not chosen:
             raise TransomError("Nothing to install." if found else "It holds no SKILL.md.")
         what = plain(f"{counted(len(chosen), 'skill')} in {shelf}")
-        if options.yes or _confirmed(what):
-            for target, skill in chosen.items():
-                copy_folder(skill.folder, target)
-            print(f"\nInstalled {what}.")
+        print()
+        if not (options.yes or confirmed(f"Install {what}?", f"install {what}")):
+            print("Nothing was installed.")
+            return 0
+        for target, skill in chosen.items():
+            copy_folder(skill.folder, target)
+    print(f"Installed {what}.")
     return 0
-
-
-def _confirmed(what: str) -> bool:
-    if not sys.stdin.isatty():
-        print(f"\nThis was a preview; add -y to install {what}.")
-        return False
-    try:
-        return input(f"\nInstall {what}? [y/N] ").strip().lower() in ("y", "yes")
-    except EOFError:
-        return False

@@ -2,8 +2,6 @@
 
 import asyncio
 import shutil
-import signal
-import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from contextlib import AsyncExitStack
 from typing import Literal
@@ -19,6 +17,7 @@ from ...agent.runtime import Runtime
 from ...agent.session import Session
 from ...agent.store.holder import held
 from ...agent.store.sessions import stored_sessions
+from ..asking import confirmed
 from ..launch import settings_from
 
 _PREVIEW_LINES = 60
@@ -82,16 +81,5 @@ def _decide(approval: Approval, options: Namespace) -> Answer:
             more = [f"… {len(lines) - _PREVIEW_LINES} more lines"] * (len(lines) > _PREVIEW_LINES)
             print(*lines[:_PREVIEW_LINES], *more, sep="\n")
     print()
-    return Answer(approval.id, options.yes or _confirmed(), skip_files=tuple(options.skip))
-
-
-def _confirmed() -> bool:
-    if not sys.stdin.isatty():
-        print("This was a preview; add -y to carry it out.")
-        return False
-    # asyncio's own handler would leave `input` waiting after ctrl+c.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        return input("Go ahead? [y/N] ").strip().lower() in ("y", "yes")
-    except (EOFError, KeyboardInterrupt):
-        return False
+    consent = options.yes or confirmed("Go ahead?", "carry it out")
+    return Answer(approval.id, consent, skip_files=tuple(options.skip))
