@@ -42,6 +42,13 @@ class Gauge:
         starts = [at for at, each in enumerate(messages) if not isinstance(each, ToolMessage)]
         return [range(*edges) for edges in zip(starts, [*starts[1:], len(messages)], strict=False)]
 
+    def emptied(self) -> int:
+        """What is left of the tool steps from the last compaction to the last cleared result."""
+        history = self._history
+        first, last = history.compaction_id, max(history.shortened, default=0)
+        old = (step for step in self.steps() if first < history.ids[step.start] < last)
+        return sum(size_of(history.messages[at]) for step in old if len(step) > 1 for at in step)
+
     def unsent(self) -> range:
         """The places that no request has held yet, so changing them breaks no cache."""
         messages = self._history.messages

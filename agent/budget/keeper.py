@@ -23,6 +23,7 @@ _UNJUDGED = "compaction_left"
 """The estimated size after the last compaction, until the server's count has come too."""
 _MOST_STALLS, _MOST_OVERFLOWS = 2, 3
 _TAIL_SHARE, _LONGEST_TAIL = 0.15, 20_000
+_EMPTIED_SHARE, _FEWEST_EMPTIED = 0.15, 16_000
 _SMALLEST_ROOM = 256
 _CURE = "use /new, drop something in /context, release a skill, or choose a larger window"
 
@@ -57,8 +58,12 @@ class Keeper:
             history.set(WANTED, None)
             await self.compact(focus)
             return
-        if scope.settings.context.evict:
-            results.evict(scope, gauge)
+        if scope.settings.context.evict and (old := results.worth_clearing(scope, gauge)):
+            # Clearing alone would keep a long task just under the threshold, at its dearest.
+            if gauge.emptied() >= max(_FEWEST_EMPTIED, gauge.window * _EMPTIED_SHARE):
+                await self.compact()
+                return
+            results.clear(scope, old)
         if gauge.size() <= gauge.threshold:
             history.set(_STALLS, None)
         elif stalls < _MOST_STALLS:

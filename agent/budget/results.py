@@ -40,8 +40,8 @@ async def digest(scope: Scope, gauge: Gauge) -> None:
             history.shorten({entry_id: f"{header}\n{said}\n{ending}"}, "a result was digested")
 
 
-def evict(scope: Scope, gauge: Gauge) -> None:
-    """Clear old results, all at once, when that outweighs reading the rest uncached."""
+def worth_clearing(scope: Scope, gauge: Gauge) -> dict[int, ToolMessage]:
+    """The old results by id, once clearing them all outweighs reading the rest uncached."""
     messages, window = scope.history.messages, gauge.window
     recent, tokens, steps = len(messages), 0, 0
     for step in reversed(gauge.steps()):
@@ -69,11 +69,14 @@ def evict(scope: Scope, gauge: Gauge) -> None:
         sum(isinstance(each, AssistantMessage) for each in messages[first:recent]) >= _RARE_STEPS
     )
     if not old or freed < min(_WORTH_A_RARE_BREAK if is_rare else _WORTH_A_BREAK, window // 5):
-        return
+        return {}
     # With cached tokens at a tenth of the price, this pays for itself within nine steps.
-    if freed >= sum(map(size_of, messages[first:])) - freed:
-        notes = {entry_id: _cleared(scope, result) for entry_id, result in old.items()}
-        scope.history.shorten(notes, f"{counted(len(old), 'old tool result')} cleared")
+    return old if freed >= sum(map(size_of, messages[first:])) - freed else {}
+
+
+def clear(scope: Scope, old: dict[int, ToolMessage]) -> None:
+    notes = {entry_id: _cleared(scope, result) for entry_id, result in old.items()}
+    scope.history.shorten(notes, f"{counted(len(old), 'old tool result')} cleared")
 
 
 def cut_to_fit(scope: Scope, excess: int, *, guidance: bool = False) -> None:

@@ -8,8 +8,9 @@ import pytest
 from support.kernel import call, calls, running
 from support.models import assert_only_grows
 from support.skills import write_skill
+from support.window import is_side
 from transom.agent import CacheBroken, Slash
-from transom.agent.testing import ScriptedServer
+from transom.agent.testing import Reply, ScriptedServer
 from transom.agent.tools.passes import without_passes
 
 LINES = "".join(f"line {n} of a file that is long enough to matter\n" for n in range(1, 201))
@@ -45,6 +46,29 @@ async def test_old_results_are_cleared_in_batches_and_can_be_had_again(workspace
     assert 2 <= len(agent.of(CacheBroken)) <= 4
     assert ["Cleared" in text for text in (results[1], *results[-8:])] == [True] + [False] * 8
     assert Path(re.search(r"is in (\S+)]", results[0])[1]).read_text().startswith(LINES)
+
+
+async def test_steps_that_clearing_has_emptied_are_compacted_in_the_end(workspace):
+    def answer(body):
+        server.add(answer)
+        if is_side(body):
+            return "SUMMARY"
+        number = next(steps, None)
+        reading = call("read_file", path=f"{number}.txt")
+        return "done" if number is None else Reply("Thinking aloud. " * 200, calls=[reading])
+
+    steps = iter(range(56))
+    for number in range(56):
+        (workspace / f"{number}.txt").write_text(LINES)
+    with ScriptedServer(answer) as server:
+        async with running(workspace, server=server, context_window=160_000) as agent:
+            await agent.turn()
+    causes = ["compacted" in each.cause for each in agent.of(CacheBroken)]
+    assert causes[:3] == [False, False, True]
+    [summarising] = [body for body in server.requests if "Write a summary" in str(body)]
+    cached = server.requests[server.requests.index(summarising) - 1]["messages"]
+    assert summarising["messages"][: len(cached)] == cached
+    assert len(json.dumps(summarising)) / 3.6 < 0.6 * 160_000
 
 
 async def test_a_few_results_are_not_worth_a_cache_break(workspace):
