@@ -9,7 +9,7 @@ from textual import events
 from support.inputs import running
 from transom.agent.protocol.events import MessagesReturned, QueueChanged, TurnStarted
 from transom.widgets.composer import Composer
-from transom.widgets.external import EditorRequested
+from transom.widgets.external import CopyRequested, EditorRequested
 
 COMMANDS = [("models", "", "List them"), ("model", "[NAME]", "Choose [/x]"), ("undo", "", "Back")]
 FILES = ["src/cart.py", "tests/test_cart.py", "docs/my notes.md"]
@@ -53,6 +53,40 @@ async def test_readline_keys_and_undo():
         assert app.composer.text == "two/x one "
         await app.keys("alt+z")
         assert app.composer.text == "two/"
+
+
+@pytest.mark.parametrize(
+    ("keys", "left"),
+    [
+        ("shift+left shift+left X", "one two\nthX"),
+        ("ctrl+shift+left backspace", "one two\n"),
+        ("shift+up delete", "one "),
+        ("shift+up shift+up ctrl+w X alt+y", "Xone two\nthe\u0301e"),
+        ("shift+home right X", "one two\nthe\u0301eX"),
+        ("shift+home left X", "one two\nXthe\u0301e"),
+        ("shift+left shift+right backspace", "one two\nthe\u0301"),
+        ("shift+home X ctrl+z Y", "one two\nYthe\u0301e"),
+        ("shift+home alt+y", "one two\nthe\u0301e"),
+    ],
+)
+async def test_a_selection_is_replaced_deleted_or_left(keys, left):
+    async with running() as app:
+        await app.paste("one two\nthe\u0301e")
+        await app.keys(*keys.split())
+        assert app.composer.text == left
+
+
+async def test_a_drag_selects_and_copies_a_paste_whole():
+    async with running() as app:
+        await app.keys(*"see ")
+        await app.paste(LONG)
+        await app.pilot.mouse_down(app.composer, (3, 0))
+        await app.pilot.hover(app.composer, (60, 0))
+        await app.pilot.mouse_up(app.composer, (60, 0))
+        await app.settle()
+        assert [each.text for each in app.messages(CopyRequested)] == ["ee " + LONG]
+        styles = {each.text: each.style for strip in app.strips for each in strip}
+        assert styles["ee "].bgcolor != styles["s"].bgcolor
 
 
 async def test_the_apps_keys_bubble():

@@ -18,7 +18,8 @@ CHIP = re.compile("[\ud800-\udbff]")
 _FIRST_CHIP, _CHIP_COUNT = 0xD800, 0x400
 _TAB = "    "
 _GLYPH_REACH = 32
-_NEXT_WORD = re.compile(r"[^\w\ud800-\udbff]*(?:\w+|[\ud800-\udbff])?")
+_LETTER = r"\w\u0300-\u036f\u0900-\u0e7f"  # `\w` leaves out accents and vowel signs
+_NEXT_WORD = re.compile(rf"[^{_LETTER}\ud800-\udbff]*(?:[{_LETTER}]+|[\ud800-\udbff])?")
 _NEXT_FIELD = re.compile(r"\s*(?:[^\s\ud800-\udbff]+|[\ud800-\udbff])?")
 
 
@@ -38,6 +39,8 @@ class Draft:
         self.raw: str = ""
         """The text with each chip as one character."""
         self.cursor: int = 0
+        self.anchor: int | None = None
+        """Where a selection began; the cursor is its other end."""
         self.chips: dict[str, Chip] = {}
         self._chips_made = 0
         self._undo: list[tuple[str, int]] = []
@@ -48,7 +51,20 @@ class Draft:
 
     @property
     def text(self) -> str:
-        return CHIP.sub(lambda chip: self.chips[chip[0]].text, self.raw)
+        return self.between(0, len(self.raw))
+
+    @property
+    def selection(self) -> tuple[int, int]:
+        """Its start and end, which are the cursor when nothing is selected."""
+        other = self.cursor if self.anchor is None else self.anchor
+        return min(other, self.cursor), max(other, self.cursor)
+
+    def between(self, start: int, end: int) -> str:
+        return CHIP.sub(lambda chip: self.chips[chip[0]].text, self.raw[start:end])
+
+    def move(self, to: int, *, selecting: bool = False) -> None:
+        anchor = self.cursor if self.anchor is None else self.anchor
+        self.cursor, self.anchor = to, anchor if selecting and anchor != to else None
 
     def replace(self, start: int, end: int, text: str) -> None:
         """One edit. The letters of a word typed in a row are undone together."""
@@ -59,11 +75,11 @@ class Draft:
             self._undo = [*self._undo[-UNDO_STEPS:], (self.raw, self.cursor)]
         self._redo.clear()
         self.raw = self.raw[:start] + text + self.raw[end:]
-        self.cursor = start + len(text)
+        self.move(start + len(text))
         self._typing_at = self.cursor if typing else -1
 
     def insert(self, text: str) -> None:
-        self.replace(self.cursor, self.cursor, text)
+        self.replace(*self.selection, text)
 
     def set(self, raw: str) -> None:
         self.replace(0, len(self.raw), raw)
@@ -112,6 +128,11 @@ class Draft:
             case _:
                 raise ValueError(f"unknown motion: {motion}")
 
+    def reach(self, motion: str) -> tuple[int, int]:
+        """The selection, or without one what a motion passes over."""
+        start, end = sorted((self.cursor, self.place(motion)))
+        return (start, end) if self.anchor is None else self.selection
+
     def shown(self, raw: str) -> str:
         """A piece of the draft as it is drawn."""
         return CHIP.sub(lambda chip: self.chips[chip[0]].label, raw).replace("\t", _TAB)
@@ -148,7 +169,7 @@ class Draft:
         if source:
             other.append((self.raw, self.cursor))
             self.raw, self.cursor = source.pop()
-            self._typing_at = -1
+            self.anchor, self._typing_at = None, -1
 
 
 def _glyphs(text: str) -> list[str]:

@@ -5,6 +5,7 @@ Textual's TextArea would import tree-sitter and parse its stylesheet before the 
 
 import re
 from bisect import bisect_right
+from itertools import pairwise
 from typing import ClassVar
 
 from rich.segment import Segment
@@ -12,7 +13,7 @@ from rich.style import Style
 from textual.binding import Binding, BindingType
 
 from ..canvas import Canvas
-from ..cells import Line
+from ..cells import Line, on
 from ..palette import Palette
 from .draft import CHIP, Draft
 
@@ -35,6 +36,16 @@ class Editor(Canvas, can_focus=True):
         binding("ctrl+right,alt+right,alt+f", "move('word_right')", "word_right", "word right"),
         binding("home,ctrl+a", "move('line_start')", "line_start", "start of line"),
         binding("end,ctrl+e", "move('line_end')", "line_end", "end of line"),
+        binding("shift+left", "select('left')", "select_left", "select left"),
+        binding("shift+right", "select('right')", "select_right", "select right"),
+        binding("shift+up", "select_row(-1)", "select_up", "select up"),
+        binding("shift+down", "select_row(1)", "select_down", "select down"),
+        binding("ctrl+shift+left", "select('word_left')", "select_word", "select word left"),
+        binding(
+            "ctrl+shift+right", "select('word_right')", "select_next_word", "select word right"
+        ),
+        binding("shift+home", "select('line_start')", "select_to_start", "select to start of line"),
+        binding("shift+end", "select('line_end')", "select_to_end", "select to end of line"),
         binding("backspace,shift+backspace", "delete('left')", "delete_left", "delete left"),
         binding("delete,ctrl+d", "delete('right')", "delete_right", "delete right"),
         binding("ctrl+w", "cut('field_left')", "cut_field", "cut to the last space"),
@@ -59,25 +70,33 @@ class Editor(Canvas, can_focus=True):
         return character is not None and character.isprintable()
 
     def action_move(self, motion: str) -> None:
-        self.draft.cursor = self.draft.place(motion)
+        draft = self.draft
+        if draft.anchor is not None and motion in ("left", "right"):
+            draft.move(draft.selection[motion == "right"])
+        else:
+            draft.move(draft.place(motion))
+
+    def action_select(self, motion: str) -> None:
+        self.draft.move(self.draft.place(motion), selecting=True)
+
+    def action_select_row(self, step: int) -> None:
+        if not self.move_by_row(step, selecting=True):
+            self.draft.move(0 if step < 0 else len(self.draft.raw), selecting=True)
 
     def action_delete(self, motion: str) -> None:
-        start, end = sorted((self.draft.cursor, self.draft.place(motion)))
-        self.draft.replace(start, end, "")
+        self.draft.replace(*self.draft.reach(motion), "")
 
     def action_cut(self, motion: str) -> None:
-        draft = self.draft
-        target = draft.place(motion)
-        if target == draft.cursor:
-            target = draft.place("right" if motion == "line_end" else "left")
-            if motion not in ("line_start", "line_end"):
-                return
-        start, end = sorted((draft.cursor, target))
-        self._cut = CHIP.sub(lambda chip: draft.chips[chip[0]].text, draft.raw[start:end])
-        draft.replace(start, end, "")
+        start, end = self.draft.reach(motion)
+        if start == end and motion in ("line_start", "line_end"):  # the line break goes
+            start, end = self.draft.reach("right" if motion == "line_end" else "left")
+        if start != end:
+            self._cut = self.draft.between(start, end)
+            self.draft.replace(start, end, "")
 
     def action_yank(self) -> None:
-        self.draft.insert(self.draft.folded(self._cut))
+        if self._cut:
+            self.draft.insert(self.draft.folded(self._cut))
 
     def action_undo(self) -> None:
         self.draft.undo()
@@ -95,21 +114,21 @@ class Editor(Canvas, can_focus=True):
         row = bisect_right(rows, draft.cursor, key=lambda row: row[0]) - 1
         return draft.cells(draft.raw[rows[row][0] : draft.cursor]), row
 
-    def move_by_row(self, step: int) -> bool:
+    def move_by_row(self, step: int, *, selecting: bool = False) -> bool:
         """Move up or down, keeping the column across short rows; False at the edge."""
         (column, row), rows = self.cursor_cell(), self.rows()
         if not 0 <= row + step < len(rows):
             return False
         if self._goal[0] == self.draft.cursor:
             column = self._goal[1]
-        self.draft.cursor = self.draft.place_in_row(rows[row + step], column)
+        self.draft.move(self.draft.place_in_row(rows[row + step], column), selecting=selecting)
         self._goal = (self.draft.cursor, column)
         return True
 
-    def move_to_cell(self, x: int, y: int) -> None:
+    def move_to_cell(self, x: int, y: int, *, selecting: bool = False) -> None:
         rows = self.rows()
-        row = rows[min(self._top + y, len(rows) - 1)]
-        self.draft.cursor = self.draft.place_in_row(row, x - PROMPT_WIDTH)
+        row = rows[max(0, min(self._top + y, len(rows) - 1))]
+        self.draft.move(self.draft.place_in_row(row, x - PROMPT_WIDTH), selecting=selecting)
 
     def scroll_to_cursor(self, height: int) -> tuple[int, int]:
         """The cursor's cell among the visible rows."""
@@ -125,20 +144,9 @@ class Editor(Canvas, can_focus=True):
         lines: list[Line] = []
         for y, (start, end) in enumerate(shown):
             after = ghost if end == len(draft.raw) else ""
-            if y != cursor_row:
-                line = self._pieces(draft.raw[start:end], palette)
-            elif draft.cursor < end:
-                past = min(draft.place("right"), end)
-                line = [
-                    *self._pieces(draft.raw[start : draft.cursor], palette),
-                    Segment(draft.shown(draft.raw[draft.cursor : past]), CURSOR),
-                    *self._pieces(draft.raw[past:end], palette),
-                ]
-            else:
-                line = [
-                    *self._pieces(draft.raw[start:end], palette),
-                    Segment(after[:1] or " ", CURSOR),
-                ]
+            line = self._row(start, end, palette, has_cursor=y == cursor_row)
+            if y == cursor_row and draft.cursor >= end:
+                line.append(Segment(after[:1] or " ", CURSOR))
                 after = after[1:]
             if y == 0:
                 margin = Segment("↑ ", palette.muted) if self._top else prompt
@@ -147,6 +155,22 @@ class Editor(Canvas, can_focus=True):
                 margin = Segment("↓ " if more else "  ", palette.muted)
             lines.append([margin, *line, Segment(after, palette.faint)])
         return lines
+
+    def _row(self, start: int, end: int, palette: Palette, *, has_cursor: bool) -> Line:
+        draft, (first, last) = self.draft, self.draft.selection
+        marks = (first, last, draft.place("right")) if has_cursor else (first, last)
+        line: Line = []
+        for left, right in pairwise(
+            sorted({start, end, *(at for at in marks if start < at < end)})
+        ):
+            raw = draft.raw[left:right]
+            if has_cursor and left == draft.cursor:
+                line.append(Segment(draft.shown(raw), CURSOR))
+            elif first <= left < last:
+                line += on(palette.selection, self._pieces(raw, palette))
+            else:
+                line += self._pieces(raw, palette)
+        return line
 
     def _pieces(self, raw: str, palette: Palette) -> Line:
         chip = palette.cursor + palette.primary

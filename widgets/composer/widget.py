@@ -22,7 +22,7 @@ from ...agent.protocol.events import (
 from ...agent.protocol.text import one_line
 from ..canvas import Keys, typed_text
 from ..cells import Line, shortened, spread, width_of
-from ..external import EditorRequested
+from ..external import CopyRequested, EditorRequested
 from ..palette import Palette
 from .draft import CHIP, Draft, cleaned
 from .editor import MAX_ROWS, Editor, binding
@@ -101,7 +101,8 @@ class Composer(Editor):
     def insert(self, text: str) -> None:
         """Put text at the cursor, folded if it is long."""
         self.draft = self._message
-        self.draft.insert(self.draft.folded(cleaned(text)))
+        if text := cleaned(text):
+            self.draft.insert(self.draft.folded(text))
         self._sync()
 
     def handle(self, event: Event) -> None:
@@ -140,10 +141,26 @@ class Composer(Editor):
         else:
             self.insert(event.text)
 
-    def on_click(self, event: events.Click) -> None:
-        if (at := event.get_content_offset(self)) and at.y >= self._queue_height:
-            self.move_to_cell(at.x, at.y - self._queue_height)
-            self._sync()
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        at = event.get_content_offset(self)
+        if event.button == 1 and at is not None and at.y >= self._queue_height:
+            self.capture_mouse()
+            self._point(event, selecting=event.shift)
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self.app.mouse_captured is self:
+            self._point(event, selecting=True)
+
+    def on_mouse_up(self) -> None:
+        if self.app.mouse_captured is self:
+            self.release_mouse()
+            if text := self.draft.between(*self.draft.selection):
+                self.post_message(CopyRequested(text, "the selection"))
+
+    def _point(self, event: events.MouseEvent, *, selecting: bool) -> None:
+        x, y = event.get_content_offset_capture(self)
+        self.move_to_cell(x, y - self._queue_height, selecting=selecting)
+        self._sync()
 
     def on_resize(self) -> None:
         self._place()
