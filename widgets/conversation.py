@@ -20,6 +20,7 @@ from .markdown import Markdown, Reply
 
 FOLDED_LINES = 8
 FOLDED_CHARACTERS = 600
+_DEEPEST_INDENT = 8
 _QUOTE = "│ "
 """Begins a line of a notice that holds another agent's words."""
 
@@ -83,19 +84,19 @@ class Note(Block):
 
     def build(self) -> Sequence[Part]:
         text = self._text.strip("\n")
-        if f"\n{_QUOTE}" not in text:
-            return text_parts(text, self._role, (self._glyph,))
         parts: list[Part] = []
-        indent: Piece = ("  ", "")
-        for is_quote, lines in groupby(text.split("\n"), lambda line: line.startswith(_QUOTE)):
-            first = indent if parts else self._glyph
-            if is_quote:  # the bar goes on beside a wrapped line
-                quote = "".join(f"{line.removeprefix(_QUOTE)}\n" for line in lines)
-                bar: Piece = (_QUOTE, self._role)
-                parts += text_parts(quote, "", (first, bar), (indent, bar))
-            else:
-                parts += text_parts("\n".join(lines), self._role, (first,))
+        margin: Piece = ("  ", "")
+        for lead, lines in groupby(text.split("\n"), _lead):  # a wrapped line repeats its lead
+            body = "".join(f"{line.removeprefix(lead)}\n" for line in lines)
+            first, again = margin if parts else self._glyph, (lead, self._role)
+            role = "" if lead == _QUOTE else self._role
+            parts += text_parts(body, role, (first, again), (margin, again))
         return parts
+
+
+def _lead(line: str) -> str:
+    indent = len(line) - len(line.lstrip(" "))
+    return _QUOTE if line.startswith(_QUOTE) else " " * min(indent, _DEEPEST_INDENT)
 
 
 class Conversation(FindView):

@@ -37,6 +37,13 @@ async def test_calls_between_answers_are_merged_into_a_trace():
         ]
 
 
+async def test_a_wrapped_line_of_a_notice_keeps_its_indent():
+    async with showing(Conversation(), (24, 8)) as shown:
+        shown.feed(Notice("List:\n  one two three four five\nend"))
+        rows = [row for row in shown.rows() if row]
+    assert rows == ["· List:", "    one two three", "    four five", "  end"]
+
+
 async def test_a_discarded_reply_goes_and_each_ending_is_told():
     async with showing(Conversation(), (60, 14)) as shown:
         shown.feed(TextDelta("kept"), ReplyFinished(), TextDelta("cut off"))

@@ -51,7 +51,7 @@ def tools(api: PluginApi, scope: Scope, rest: str) -> str:
             groups.append(ToolGroup(f"skill {each.name}", rest_of_set, open=is_open))
             listed.update(tool.name for tool in rest_of_set)
     groups += (ToolGroup("skills", (offered[name],)) for name in offered if name not in listed)
-    lines = [f"Each request offers {counted(len(offered), 'tool')}, {_size(offered.values())}."]
+    lines: list[str] = []
     for source in dict.fromkeys(group.source for group in groups):
         same = [group for group in groups if group.source == source]
         known = [tool for group in same for tool in group.tools]
@@ -59,7 +59,8 @@ def tools(api: PluginApi, scope: Scope, rest: str) -> str:
         lines.append(f"{source}{'' if same[0].open else ' (closed)'}: {state}")
         lines += (f"  {tool.name:<20} {size_of_tools([tool.spec()]):>5,}" for tool in known)
         lines += (f"  {name}" for group in same for name in group.unloaded)
-    return "\n".join(lines)
+    total = f"Each request offers {counted(len(offered), 'tool')}, {_size(offered.values())}."
+    return "\n".join([*lines, total])  # last, since a long list scrolls
 
 
 def audit(api: PluginApi, scope: Scope, rest: str) -> str:
