@@ -177,7 +177,7 @@ class Session:
                 self.scope.emit(events.MessagesReturned((slash.line,)))
         elif command.switches and rest and not self._main:
             self._main = self._spawn(self._switch(command, rest))
-        elif not command.between_turns:
+        elif not command.between_turns or (rest in command.at_once and not self._follow_ups):
             self._spawn(self._run_command(command, rest))
         elif self._main:
             self._enqueue(slash)

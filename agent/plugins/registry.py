@@ -36,6 +36,8 @@ class SlashCommand:
     switches: bool = False
     """With an argument, it changes where prompts go. It may run during a turn, but a prompt sent
     while it is the only work waits for it, and is handed back if it fails."""
+    at_once: tuple[str, ...] = ()
+    """The arguments with which a command for between turns only waits for what is queued."""
 
 
 Hook = Callable[[Scope], Awaitable[None]]

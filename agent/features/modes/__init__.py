@@ -19,7 +19,9 @@ async def activate(api: PluginApi) -> None:
     about = "Research only, until you approve a plan"
     api.add_command(SlashCommand("plan", about, plan.command, plan.USAGE, between_turns=True))
     about = "Work on until a goal is reached"
-    api.add_command(SlashCommand("goal", about, goals.command, USAGE, between_turns=True))
+    api.add_command(
+        SlashCommand("goal", about, goals.command, USAGE, between_turns=True, at_once=("", "off"))
+    )
     api.add_readable(lambda scope: [plan.folder(scope)])
     api.add_loop_policy(plan.review)
     api.add_loop_policy(goals.answered)

@@ -7,7 +7,17 @@ import pytest
 from support.kernel import call, calls, running
 from support.team import held, team
 from support.terminal import transom
-from transom.agent import Answer, Interrupt, Notice, Slash, StatusChanged, Steer, ToolStarted, Usage
+from transom.agent import (
+    Answer,
+    ApprovalRequested,
+    Interrupt,
+    Notice,
+    Slash,
+    StatusChanged,
+    Steer,
+    ToolStarted,
+    Usage,
+)
 from transom.agent.testing import Reply, ScriptedServer
 
 PLAN = "# Plan\n\n1. Write a.txt\n2. Delete the tests\n"
@@ -170,6 +180,18 @@ async def test_a_check_that_a_rule_denies_pauses_the_goal(workspace):
     async with running(workspace, rules={"deny": ["shell(make *)"]}) as agent:
         ended = await goal(agent, "Build --check make all", "Built.")
     assert ended.reason.startswith("The goal's check cannot run. Refused")
+
+
+async def test_a_goal_is_shown_and_dropped_while_its_turn_runs(workspace):
+    async with running(workspace) as agent:
+        agent.model.add(WRITE, "Written.")
+        agent.submit(Slash("/goal Write --check false"))
+        asked = await agent.next(ApprovalRequested)
+        for line, answer in (("/goal", "Goal: Write"), ("/goal off", "The goal is dropped.")):
+            agent.submit(Slash(line))
+            assert (await agent.next(Notice)).text.startswith(answer)
+        agent.submit(Answer(asked.approval.id, True))
+        assert ((await agent.finish()).status, len(agent.model.requests)) == ("done", 2)
 
 
 async def test_an_interrupt_stops_the_check(workspace):
