@@ -35,6 +35,8 @@ class Host:
         self._writing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
         self.state = WorkspaceState(settings.home, settings.workspace)
         self.on_settings: list[Callable[[], None]] = []
+        self.on_trouble: list[Callable[[str], None]] = []
+        """Told of a failure that belongs to no session, where none may be open."""
         self._adopt(settings)
         self.checkpoints = CheckpointStore(
             self.state.folder / "checkpoints",

@@ -44,6 +44,7 @@ async def serve(settings: Settings, host: str, port: int) -> None:
 
     async def activate(api: PluginApi) -> None:
         api.host.keys.add([token])
+        api.host.on_trouble.append(say)
         api.add_gateway(webhook)
 
     runtime = Runtime(settings, plugins={"webhook": activate, **BUILT_IN}, resident=True)

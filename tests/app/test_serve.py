@@ -267,3 +267,11 @@ async def test_trust_is_answered_once_and_a_sub_agent_asks_in_its_parents_queue(
         assert (await answer(second, mark, edited="touch b"))[0]["asker"] == "general #1"
         assert (await client.events(second, after=mark))[-1]["text"] == "Done."
     assert [(workspace / name).exists() for name in "ab"] == [False, True]
+
+
+async def test_a_damaged_schedule_is_reported_before_any_session_opens(workspace, home, model):
+    (home / "schedule").mkdir(parents=True)
+    (home / "schedule/jobs.json").write_text("{")
+    async with serving(workspace, model) as client, asyncio.timeout(30):
+        await client.process.stderr.readuntil(b"The schedule cannot run.")
+        assert b"jobs.json is damaged" in await client.process.stderr.readline()

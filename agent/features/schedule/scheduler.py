@@ -115,10 +115,18 @@ class Scheduler:
 
     def _complain(self, error: Exception) -> None:
         reason = str(error) if isinstance(error, SettingsError) else describe(error)
+        text = f"The schedule cannot run. {reason}"
         for scope in listeners(self._api):
-            if (scope.id, reason) not in self._told:
-                self._told.add((scope.id, reason))
-                scope.notify(f"The schedule cannot run. {reason}", "error")
+            if self._is_news(scope.id, reason):
+                scope.notify(text, "error")
+        if self._is_news("", reason):
+            for tell in self._api.host.on_trouble:
+                tell(text)
+
+    def _is_news(self, listener: str, reason: str) -> bool:
+        is_new = (listener, reason) not in self._told
+        self._told.add((listener, reason))
+        return is_new
 
 
 def _end(book: Book, job: Job, ending: Ending) -> None:
