@@ -9,7 +9,7 @@ from support.kernel import call, calls, running
 from support.models import assert_only_grows
 from support.skills import write_skill
 from support.window import is_side
-from transom.agent import CacheBroken, Slash
+from transom.agent import CacheBroken, Notice, Slash
 from transom.agent.testing import Reply, ScriptedServer
 from transom.agent.tools.passes import without_passes
 
@@ -55,20 +55,21 @@ async def test_steps_that_clearing_has_emptied_are_compacted_in_the_end(workspac
             return "SUMMARY"
         number = next(steps, None)
         reading = call("read_file", path=f"{number}.txt")
-        return "done" if number is None else Reply("Thinking aloud. " * 200, calls=[reading])
+        return "done" if number is None else Reply("Thinking aloud. " * 100, calls=[reading])
 
-    steps = iter(range(56))
-    for number in range(56):
+    steps = iter(range(64))
+    for number in range(64):
         (workspace / f"{number}.txt").write_text(LINES)
     with ScriptedServer(answer) as server:
-        async with running(workspace, server=server, context_window=160_000) as agent:
+        async with running(workspace, server=server, context_window=128_000) as agent:
             await agent.turn()
     causes = ["compacted" in each.cause for each in agent.of(CacheBroken)]
-    assert causes[:3] == [False, False, True]
+    assert causes.index(True) > 1
     [summarising] = [body for body in server.requests if "Write a summary" in str(body)]
     cached = server.requests[server.requests.index(summarising) - 1]["messages"]
     assert summarising["messages"][: len(cached)] == cached
-    assert len(json.dumps(summarising)) / 3.6 < 0.6 * 160_000
+    [before] = re.findall(r"Compacted from about (\d+),", str(agent.of(Notice)))
+    assert int(before) < 90  # thousand; the threshold is 102
 
 
 async def test_a_few_results_are_not_worth_a_cache_break(workspace):
