@@ -1,12 +1,12 @@
 """A session's audit log: one versioned JSON line for each action, written when it ends."""
 
 import json
-import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
+from ..files.jsonl import append_lines, open_lines
 from ..protocol.errors import SessionError
 from ..protocol.messages import Json
 
@@ -27,11 +27,8 @@ class AuditLog:
         row = {"version": VERSION, "time": round(time.time(), 3), **fields}
         line = json.dumps({key: self._clean(value) for key, value in row.items()}) + "\n"
         try:
-            with open(self.path, "a+b", opener=_private) as file:
-                if not self._sound and (size := file.tell()):
-                    torn = os.pread(file.fileno(), 1, size - 1) != b"\n"
-                    line = "\n" * torn + line
-                file.write(line.encode())
+            with open_lines(self.path) as file:
+                append_lines(file, line.encode())
             self._sound = True
         except OSError as error:
             if self._sound is not False:
@@ -51,10 +48,6 @@ class AuditLog:
         if isinstance(value, tuple):
             return [self._clean(each) for each in cast(tuple[Any, ...], value)]
         return self._redact(value) if isinstance(value, str) else value
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def _parse(line: bytes) -> Json | None:

@@ -9,6 +9,8 @@ from pathlib import Path
 from ..files.lock import try_lock
 from ..protocol.errors import SessionError
 
+_PATIENCE = 0.04
+"""`held` takes the lock for an instant."""
 _HOLDER, _REQUEST = "holder", "yield"
 
 
@@ -27,12 +29,8 @@ class Held(SessionError):
 
 def lock(descriptor: int, folder: Path, *, attended: bool) -> None:
     """The OS releases it when the descriptor closes, also in a crash."""
-    for tries_left in reversed(range(5)):  # `held` takes the lock for an instant
-        if try_lock(descriptor):
-            break
-        if not tries_left:
-            raise Held(folder)
-        time.sleep(0.01)
+    if not try_lock(descriptor, _PATIENCE):
+        raise Held(folder)
     withdraw_request(folder)
     holder = {"process": os.getpid(), "attended": attended, "since": round(time.time())}
     (folder / _HOLDER).write_text(json.dumps(holder))

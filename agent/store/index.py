@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from ..files.lock import locked
 from ..protocol.errors import SessionError
 from ..protocol.text import one_line, valid_unicode
 from .log import LOG_NAME
@@ -27,6 +26,7 @@ _RESULT_CHARS = 4_000
 _MOST_HOLDERS = 1_000
 _SHIFT = 28
 """A message's id is its session's number, shifted by this, plus its place in the session."""
+_LEAST_PATIENCE = 2
 _SCHEMA = """
 PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS sessions (
@@ -165,10 +165,10 @@ def catch_up(home: Path) -> None:
 def _using(home: Path, read: Callable[[sqlite3.Connection], T], until: float = math.inf) -> T:
     path = home / FILE
     try:
-        with locked(path.with_suffix(".lock")):
-            return read_mirror(
-                path, _SCHEMA, lambda db: _catch_up(db, home / "sessions", until), read
-            )
+        patience = max(_LEAST_PATIENCE, until - time.monotonic())
+        return read_mirror(
+            path, _SCHEMA, lambda db: _catch_up(db, home / "sessions", until), read, patience
+        )
     except (OSError, sqlite3.Error) as error:
         reason = getattr(error, "strerror", None) or error
         raise SessionError(f"The search index {path} cannot be used: {reason}.") from error

@@ -6,7 +6,15 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from ..files.lock import locked
+
 T = TypeVar("T")
+_LONGEST_WAIT = 120
+
+
+class Busy(OSError):
+    def __str__(self) -> str:
+        return "another Transom is still building it, or is suspended"
 
 
 def read_mirror(
@@ -14,8 +22,9 @@ def read_mirror(
     schema: str,
     catch_up: Callable[[sqlite3.Connection], None],
     read: Callable[[sqlite3.Connection], T],
+    patience: float,
 ) -> T:
-    """The caller holds a lock, so that nobody reads one that is being replaced."""
+    """Under a lock, so that nobody reads one that is being replaced. Raises `Busy`."""
 
     def attempt() -> T:
         path.touch(0o600)
@@ -25,8 +34,11 @@ def read_mirror(
                 catch_up(db)
             return read(db)
 
-    with suppress(sqlite3.DatabaseError):
+    with locked(path.with_suffix(".lock"), min(patience, _LONGEST_WAIT)) as held:
+        if not held:
+            raise Busy
+        with suppress(sqlite3.DatabaseError):
+            return attempt()
+        for suffix in ("", "-journal", "-wal", "-shm"):
+            Path(f"{path}{suffix}").unlink(missing_ok=True)
         return attempt()
-    for suffix in ("", "-journal", "-wal", "-shm"):
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
-    return attempt()

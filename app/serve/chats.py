@@ -13,6 +13,8 @@ from ...agent.store.sessions import UNASKED_NAME, StoredSession
 from ...agent.tools.uncancellable import finish
 
 _VERSION = 1
+_PATIENCE = 5
+"""After that it writes without the lock, whose holder is suspended."""
 
 
 class TurnFailed(TransomError):
@@ -72,5 +74,5 @@ class Chats:
         return stored if stored.log.exists() else None  # the user may have deleted it
 
     def _remember(self, key: str, session_id: str) -> None:
-        with locked(self._file.with_suffix(".lock")):
+        with locked(self._file.with_suffix(".lock"), _PATIENCE):
             write_state(self._file, _VERSION, {"sessions": {**self._known(), key: session_id}})

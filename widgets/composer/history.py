@@ -3,19 +3,19 @@
 Each line is `{"version": 1, "text": ...}`. A line that cannot be read is passed over.
 """
 
-import fcntl
 import json
 import os
-import time
 from pathlib import Path
-from typing import BinaryIO
 
+from ...agent.files.jsonl import append_lines, open_lines
+from ...agent.files.lock import try_lock
 from .draft import cleaned
 
 VERSION = 1
 MAX_BYTES = 1_000_000
 MAX_ENTRY_BYTES = 100_000
-_LOCK_ATTEMPTS = 40
+_LOCK_SECONDS = 0.2
+"""A suspended process that holds the lock must not freeze the screen."""
 
 
 class History:
@@ -39,31 +39,16 @@ def store(path: Path, text: str) -> None:
     if len(line) > MAX_ENTRY_BYTES:
         return
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open_lines(path) as file:
         os.fchmod(file.fileno(), 0o600)
-        locked = _lock(file)
+        locked = try_lock(file.fileno(), _LOCK_SECONDS)
         size = file.seek(0, os.SEEK_END)
         if locked and size > MAX_BYTES:
             file.seek(size - MAX_BYTES // 2)
             kept = file.read().partition(b"\n")[2]
             file.truncate(0)
             file.write(kept)
-            file.flush()
-            size = len(kept)
-        torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-        file.write(b"\n" * torn + line)
-
-
-def _lock(file: BinaryIO) -> bool:
-    """Wait only briefly: a suspended process that holds the lock must not freeze the screen."""
-    for _ in range(_LOCK_ATTEMPTS):
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            time.sleep(0.005)
-        else:
-            return True
-    return False
+        append_lines(file, line)
 
 
 def _read(path: Path) -> list[str]:

@@ -55,7 +55,7 @@ class Learner:
     async def _work(self, scope: Scope) -> None:
         while self._queued() and scope.settings.learning.enabled:
             try:
-                with locked(self._lock, wait=False) as held:
+                with locked(self._lock) as held:
                     if held and (queued := self._queued()):
                         await self._learn(scope, queued[0])
             except SessionError:

@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, get_args
 
+from ...files.jsonl import append_lines, open_lines
 from ...protocol.errors import SettingsError, TransomError
 from ...protocol.messages import Json
 from ...settings.home import write_state
@@ -59,11 +60,8 @@ def append_journal(folder: Path, lines: list[Json]) -> None:
         "time": datetime.now().astimezone().isoformat("T", "seconds"),
     }
     text = "".join(json.dumps({**stamp, **line}, ensure_ascii=False) + "\n" for line in lines)
-    with open(folder / JOURNAL, "a+b", opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
-        size = file.tell()
-        is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-        file.write(b"\n" * is_torn + text.encode("utf-8", "replace"))
-        file.flush()
+    with open_lines(folder / JOURNAL) as file:
+        append_lines(file, text.encode("utf-8", "replace"))
         os.fsync(file.fileno())
 
 

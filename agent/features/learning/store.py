@@ -165,16 +165,11 @@ def _write(item: Item) -> None:
 
 @contextmanager
 def _exclusive(folder: Path) -> Generator[None]:
-    deadline = time.monotonic() + _PATIENCE
     try:
-        while True:
-            with locked(folder / ".lock", wait=False) as held:
-                if held:
-                    yield
-                    return
-            if time.monotonic() > deadline:
+        with locked(folder / ".lock", _PATIENCE) as held:
+            if not held:
                 raise ToolError(f"Another Transom holds {folder}; try again when it has ended.")
-            time.sleep(0.005)
+            yield
     except OSError as error:
         raise SettingsError(f"Cannot use {error.filename or folder}: {error.strerror}.") from None
 

@@ -3,12 +3,11 @@
 import asyncio
 import os
 import re
-import time
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
-from ...files.lock import try_lock
+from ...files.lock import await_lock
 from ...files.write import check_writable, write_bytes
 from ...protocol.errors import ToolError
 from ...settings.reader import read_bytes
@@ -38,11 +37,8 @@ async def holding(folder: Path) -> AsyncGenerator[None]:
     except OSError as error:
         raise ToolError(f"Cannot use {folder}: {error.strerror}.") from error
     try:
-        deadline = time.monotonic() + _LOCK_SECONDS
-        while not try_lock(descriptor):  # a thread that waited could not be interrupted
-            if time.monotonic() > deadline:
-                raise ToolError(f"Another process keeps {folder} locked; try again.")
-            await asyncio.sleep(0.01)
+        if not await await_lock(descriptor, _LOCK_SECONDS):
+            raise ToolError(f"Another process keeps {folder} locked; try again.")
         yield
     finally:
         os.close(descriptor)

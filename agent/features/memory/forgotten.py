@@ -17,6 +17,8 @@ from .terms import WEAK, profile
 _NAME, _VERSION = "forgotten.json", 1
 _MOST, _MOST_WORDS = 500, 40
 _SHARE = 0.6
+_PATIENCE = 5
+"""After that it writes without the lock, whose holder is suspended."""
 
 
 class Fact(NamedTuple):
@@ -27,7 +29,7 @@ class Fact(NamedTuple):
 
 def add(home: Path, workspace: Path | None, texts: Iterable[str]) -> None:
     new = [Fact(str(workspace or ""), _words(profile(text)[0][:_MOST_WORDS])) for text in texts]
-    with locked(home / f".{_NAME}.lock"):
+    with locked(home / f".{_NAME}.lock", _PATIENCE):
         facts = list(dict.fromkeys([*read(home), *new]))[-_MOST:]
         rows = [[each.workspace, " ".join(sorted(each.words))] for each in facts if each.words]
         write_state(home / _NAME, _VERSION, {"facts": rows})

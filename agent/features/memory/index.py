@@ -8,14 +8,13 @@ import sqlite3
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from ...files.lock import locked
 from ...protocol.errors import ToolError, TransomError
-from ...store.mirror import read_mirror
+from ...store.mirror import Busy, read_mirror
 from .entries import Entry, digest
 from .passages import Passage, Source
 from .relevance import Match, Query
@@ -128,23 +127,13 @@ def _using(
 ) -> T:
     file = _file_for(home, source.path)
     try:
-        with _locked(file.with_suffix(".lock"), until):
-            return read_mirror(file, _SCHEMA, lambda db: _catch_up(db, source, until), read)
+        patience = until - time.monotonic()
+        return read_mirror(file, _SCHEMA, lambda db: _catch_up(db, source, until), read, patience)
     except (OSError, sqlite3.Error) as error:
+        if isinstance(error, Busy) and until < math.inf:
+            raise NotReady from None
         reason = getattr(error, "strerror", None) or error
         raise ToolError(f"The index of {source.path} cannot be used: {reason}.") from error
-
-
-@contextmanager
-def _locked(path: Path, until: float) -> Generator[None]:
-    while True:
-        with locked(path, wait=until == math.inf) as held:
-            if held:
-                yield
-                return
-        if time.monotonic() > until:
-            raise NotReady
-        time.sleep(0.005)
 
 
 def _pause(db: sqlite3.Connection, until: float) -> None:

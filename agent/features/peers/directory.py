@@ -1,6 +1,6 @@
 """`$TRANSOM_HOME/peers/`: a folder for each session, with its card, lock and mailbox."""
 
-import asyncio
+import math
 import os
 import shutil
 import time
@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, count
 from pathlib import Path
 
-from ...files.lock import locked, try_lock
+from ...files.lock import await_lock, lock_file, try_lock
 from ...protocol.errors import ToolError
 from ...protocol.text import did_you_mean, one_line
 from ...settings.atomic import write_atomically
@@ -124,13 +124,8 @@ class Directory:
     @asynccontextmanager
     async def naming(self) -> AsyncGenerator[bool]:
         """One session at a time arrives or picks a name. False if a frozen one is in the way."""
-        deadline = time.monotonic() + _NAMING_SECONDS
-        while True:
-            with locked(self.folder / "lock", wait=False) as held:
-                if held or time.monotonic() > deadline:
-                    yield held
-                    return
-            await asyncio.sleep(0.01)
+        with lock_file(self.folder / "lock") as descriptor:
+            yield await await_lock(descriptor, _NAMING_SECONDS)
 
     def _can_resume(self, session: str) -> bool:
         return (self._sessions / session / LOG_NAME).exists()
@@ -157,8 +152,7 @@ class Presence:
             # Open for writing too, or it would read as ended whenever no sender has it open.
             self.bell = os.open(mailbox.bell, os.O_RDWR | os.O_NONBLOCK)
             self._alive = os.open(self._place / _ALIVE, os.O_RDWR | os.O_CREAT, 0o600)
-            while not try_lock(self._alive):  # a peer is looking
-                await asyncio.sleep(0.01)
+            await await_lock(self._alive, math.inf)  # a peer may be looking
             earlier = ""
             with suppress(OSError, Unreadable):
                 earlier = read(Card, self._place / _CARD).name

@@ -1,7 +1,6 @@
 """The jobs, and the results that nobody has had yet, in one file that all processes share."""
 
 import json
-import time
 from collections.abc import Generator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field
@@ -155,19 +154,15 @@ class Store:
 
     def hold(self, name: str) -> AbstractContextManager[bool]:
         """False when another holds it. The OS lets go for a process that dies."""
-        return locked(self.path.with_name(f"{name}.lock"), wait=False)
+        return locked(self.path.with_name(f"{name}.lock"))
 
     @contextmanager
     def _alone(self) -> Generator[None]:
-        deadline = time.monotonic() + _LOCK_SECONDS
-        self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        while time.monotonic() < deadline:
-            with self.hold("jobs") as held:
-                if held:
-                    yield
-                    return
-            time.sleep(0.01)
-        raise SettingsError(f"A suspended Transom holds {self.path}; resume or end that process.")
+        with locked(self.path.with_name("jobs.lock"), _LOCK_SECONDS) as held:
+            if not held:
+                advice = "resume or end that process"
+                raise SettingsError(f"A suspended Transom holds {self.path}; {advice}.")
+            yield
 
 
 @cache

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import sqlite3
-import time
 import zlib
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing, contextmanager
@@ -169,13 +168,10 @@ def locked(
     """
     descriptor = os.open(folder / f"{name}.lock", os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        deadline = time.monotonic() + _PATIENCE
-        while not try_lock(descriptor, shared=shared):
+        if not try_lock(descriptor, _PATIENCE, shared=shared, halt=halt):
             if halt():
                 raise Halted
-            if time.monotonic() > deadline:
-                raise ToolError(f"Another Transom keeps the checkpoints in {folder} locked.")
-            time.sleep(0.005)
+            raise ToolError(f"Another Transom keeps the checkpoints in {folder} locked.")
         yield descriptor
     finally:
         os.close(descriptor)

@@ -5,7 +5,9 @@ import subprocess
 import pytest
 
 from support.terminal import TRANSOM
-from transom.agent.store import copies
+from transom.agent.files.lock import locked
+from transom.agent.protocol.errors import SessionError
+from transom.agent.store import copies, mirror
 from transom.agent.store.index import FILE, listing, passages
 from transom.agent.store.log import SessionLog
 from transom.agent.store.sessions import find_session
@@ -91,3 +93,10 @@ def test_many_processes_build_and_search_at_once(stored, workspace):
     for run in runs:
         found = json.loads(run.communicate(timeout=60)[0])
         assert [(each["title"], each["matches"]) for each in found] == [("chinese", 1)]
+
+
+def test_a_suspended_holder_of_the_index_is_not_waited_for_without_end(home, stored, monkeypatch):
+    monkeypatch.setattr(mirror, "_LONGEST_WAIT", 0)
+    with locked((home / FILE).with_suffix(".lock")), pytest.raises(SessionError, match="suspended"):
+        listing(home)
+    assert titles(home) == set(TEXTS)

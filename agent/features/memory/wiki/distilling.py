@@ -50,7 +50,7 @@ async def work_off(scope: Scope, folder: Path, changed: Callable[[], None]) -> N
     problems: list[str] = []
     try:
         while scope.gate.level != "read-only" and journal.next_batch(folder, problems):
-            with locked(folder / "work.lock", wait=False) as mine:
+            with locked(folder / "work.lock") as mine:
                 if mine and (batch := journal.next_batch(folder, problems)):
                     await _distil(scope, batch)
                     changed()

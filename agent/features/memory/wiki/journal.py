@@ -45,7 +45,7 @@ def keep_open(folder: Path, session: str) -> ExitStack:
     """Until it is closed, or this process dies, the session's turns are left alone."""
     stack = ExitStack()
     lock = folder / f"{session}.open"
-    stack.enter_context(locked(lock, wait=False))
+    stack.enter_context(locked(lock))
     stack.callback(lock.unlink, missing_ok=True)
     return stack
 
@@ -80,7 +80,7 @@ def _read(path: Path) -> Job:
 def _is_open(folder: Path, session: str) -> bool:
     if not (lock := folder / f"{session}.open").exists():
         return False
-    with locked(lock, wait=False) as free:
+    with locked(lock) as free:
         if free:
             lock.unlink(missing_ok=True)
         return not free

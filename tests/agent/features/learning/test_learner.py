@@ -163,7 +163,7 @@ async def test_a_slow_request_holds_up_no_turn_and_the_next_waits_for_it(workspa
         await agent.turn("ok", Reply(reply(), hold=hold), prompt=REMEMBER)
         await until(lambda: asked(agent))
         assert (await agent.turn("second", reply(lesson()), prompt=REMEMBER)).text == "second"
-        with locked(folder(workspace, "user") / ".request.lock", wait=False) as free:
+        with locked(folder(workspace, "user") / ".request.lock") as free:
             assert (free, len(asked(agent))) == (False, 1)
         hold.set()
         await learned(agent)
