@@ -11,7 +11,7 @@ from pydantic import SecretStr
 
 from ..protocol.errors import SettingsError
 from ..protocol.text import did_you_mean, one_line
-from ..settings.keys import Keys
+from ..settings.keys import Keys, names_a_secret
 from ..settings.schema import ModelChoice, Profile, ProviderSettings, Settings, Tier
 from . import credentials
 from .added import AddedModel, AddedProvider
@@ -30,7 +30,6 @@ NO_MODEL = (
     "one, run `transom --demo`."
 )
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password|signature", re.IGNORECASE)
 _CONNECTING = {"provider", "model", "base_url", "api_key", "api_key_env", "protocol", "providers"}
 
 
@@ -190,7 +189,7 @@ class ModelRegistry:
             or "chat",
             key,
             headers,
-            needs_key=bool(variable) and not any(map(_SECRET_HEADER.search, headers)),
+            needs_key=bool(variable) and not any(map(names_a_secret, headers)),
             key_advice=f"set {variable}, or run `transom setup`" if variable else advice,
         )
 
@@ -263,5 +262,10 @@ def _secrets(settings: Settings) -> Iterator[str]:
     for provider in settings.providers.values():
         for name, value in provider.headers.items():
             yield from (_key(None, each) for each in _VARIABLE.findall(value.get_secret_value()))
-            if _SECRET_HEADER.search(name):
+            if names_a_secret(name):
                 yield _expanded(value).rpartition(" ")[2]  # without "Bearer"
+
+
+def child_env(settings: Settings) -> dict[str, str]:
+    """For a child process, where no runtime has gathered the keys."""
+    return ModelRegistry(settings).keys.child_env()

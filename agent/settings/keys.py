@@ -1,6 +1,7 @@
 """Keeps model keys out of logs, sessions and child processes."""
 
 import os
+import re
 from collections.abc import Iterable
 
 REDACTED = "[secret removed]"
@@ -20,6 +21,7 @@ _KEY_VARIABLES = frozenset(
 # Anything shorter is a placeholder such as "ollama"; removing it would damage ordinary text.
 _SHORTEST_KEY = 8
 _PLACEHOLDERS = {"placeholder", "not-needed", "lm-studio", "anything", "whatever"}
+_SECRET_NAME = re.compile(r"(?i)auth|token|key|secret|passw|cookie|credential|signature|_pat$")
 
 
 class Keys:
@@ -63,6 +65,11 @@ class Keys:
             for name, value in os.environ.items()
             if name not in _KEY_VARIABLES and not any(key in value for key in self._values)
         }
+
+
+def names_a_secret(name: str) -> bool:
+    """Of a header, a variable or a flag."""
+    return _SECRET_NAME.search(name) is not None
 
 
 def _real(keys: Iterable[str]) -> set[str]:

@@ -14,7 +14,7 @@ from ...agent.features.plugins.catalogue import survey
 from ...agent.features.plugins.manifest import is_name, read_manifest
 from ...agent.features.plugins.places import shelf_for
 from ...agent.files import fetch
-from ...agent.models.registry import ModelRegistry
+from ...agent.models.registry import child_env
 from ...agent.protocol.errors import SettingsError, ToolError, TransomError
 from ...agent.protocol.text import counted, did_you_mean, plain, visible
 from ...agent.settings.schema import Settings
@@ -61,7 +61,7 @@ def _search(settings: Settings, options: Namespace) -> int:
     status = hits = 0
     for each in settings.marketplaces:
         try:
-            offers = marketplace.offers_of(each, _child_env(settings))
+            offers = marketplace.offers_of(each, child_env(settings))
         except TransomError as error:
             complain(str(error))
             status = FAILED
@@ -100,7 +100,7 @@ def _add(settings: Settings, options: Namespace) -> int:
 
 def _source(settings: Settings, given: str) -> tuple[str, list[str], AbstractContextManager[Path]]:
     """Where it comes from, the name that it must have, and its folder."""
-    env = _child_env(settings)
+    env = child_env(settings)
     # A project's own folder that happens to have the name must not stand in for the plugin.
     if not is_name(given) or (os.path.isdir(given) and not settings.marketplaces):
         return given, [], fetch.fetched(given, env)
@@ -177,7 +177,3 @@ def _remove(settings: Settings, options: Namespace) -> int:
     if needy := [e.name for e in survey(settings).entries if name in e.needs and e.problem]:
         print(f"These need it, and will not start: {', '.join(needy)}.")
     return 0
-
-
-def _child_env(settings: Settings) -> dict[str, str]:
-    return ModelRegistry(settings).keys.child_env()

@@ -10,9 +10,9 @@ from ...agent.features.skills import install, report
 from ...agent.features.skills.library import Library, Skill, skills_in
 from ...agent.features.skills.scaffold import scaffold, shelf_for
 from ...agent.files.fetch import copy_folder
+from ...agent.models.registry import child_env
 from ...agent.protocol.errors import SettingsError, TransomError
 from ...agent.protocol.text import counted, did_you_mean, plain, visible
-from ...agent.settings.keys import Keys
 from ...agent.settings.schema import Settings
 from .. import say
 from ..asking import confirmed
@@ -80,9 +80,8 @@ def _check(settings: Settings, options: Namespace) -> int:
 
 
 def _add(settings: Settings, options: Namespace) -> int:
-    shelf, keys = shelf_for(settings, for_user=not options.project), Keys()
-    keys.add([settings.api_key.get_secret_value()] if settings.api_key else [])
-    with install.fetched(options.source, keys.child_env()) as found:
+    shelf = shelf_for(settings, for_user=not options.project)
+    with install.fetched(options.source, child_env(settings)) as found:
         names = [skill.name for skill in found]
         for name in set(options.only).difference(names):
             raise SettingsError(f"It holds no skill {name}.{did_you_mean(name, names)}")

@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from ...protocol.errors import SettingsError
 from ...protocol.messages import Json
 from ...protocol.text import one_line
+from ...settings.keys import names_a_secret
 from ...settings.reader import read_json
 from ...settings.schema import Settings
 from ...settings.sections.mcp import USER_FILE, WORKSPACE_FILE
@@ -22,7 +23,6 @@ _OWN_FOLDER = "mcp-cwd"
 _URL_KEYS = ("url", "httpUrl", "serverUrl")
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_SECRET_NAME = re.compile(r"auth|token|key|secret|passw|cookie|credential|_pat$", re.IGNORECASE)
 _USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
 # `--api-key VALUE`, `TOKEN=VALUE`, or a header that is handed to a proxy.
 _NAMED_VALUE = re.compile(r"(?<![\w-])(?=([\w-]++)[=: ]+(?:Bearer |Basic |token )?([\w.=+/~-]+))")
@@ -198,7 +198,7 @@ class _Entry:
                 raise ValueError(f"the header {one_line(name, 40)} holds a forbidden character")
         for name, value in (*headers.items(), *parse_qsl(parts.query)):
             token = value.rpartition(" ")[2]  # without a scheme such as Bearer
-            if _SECRET_NAME.search(name) or _LIKE_A_TOKEN.fullmatch(token):
+            if names_a_secret(name) or _LIKE_A_TOKEN.fullmatch(token):
                 self._secrets += (value if "=" in value else token, token)
         self._secrets.append(unquote(parts.password or ""))
         guess = "sse" if parts.path.rstrip("/").endswith("/sse") else "http"
@@ -233,5 +233,5 @@ class _Entry:
 
     def _hide_if_secret(self, name: str, value: str) -> None:
         is_long, is_path = len(value) >= _SHORTEST_HIDDEN_VALUE, value.startswith(("/", "~", "."))
-        if _SECRET_NAME.search(name) and is_long and not is_path:
+        if names_a_secret(name) and is_long and not is_path:
             self._secrets.append(value)

@@ -14,12 +14,13 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from ...models.registry import ModelRegistry
+from ...models.registry import child_env
 from ...models.route import TIERS
 from ...protocol.errors import SettingsError, TransomError
 from ...protocol.messages import Json
 from ...protocol.text import one_line
 from ...settings.extras import extra_advice
+from ...settings.keys import names_a_secret
 from ...settings.schema import Settings
 from ...tools.processes import Reaper
 from .files import model_name
@@ -28,7 +29,6 @@ PROVIDER = "this-machine"
 
 _WINDOW, _CACHE_MB = 32_768, 1024
 _LOAD_SECONDS, _GRACE_SECONDS, _KEPT_LOGS = 600, 2, 5
-_SECRET = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 _CAUSES = {
     "unknown model architecture|unknown pre-tokenizer": "This llama.cpp is too old for it; update",
     "failed to allocate|out of memory|unable to allocate|bad_alloc": (
@@ -121,8 +121,7 @@ class LocalServer:
 
     def _spawn(self) -> "subprocess.Popen[bytes]":
         settings = self._settings
-        keys = ModelRegistry(settings).keys
-        env = {name: value for name, value in keys.child_env().items() if not _is_secret(name)}
+        env = {name: value for name, value in child_env(settings).items() if not _is_secret(name)}
         # With another server named, `context_window` describes that one.
         own = None if settings.provider or settings.base_url else settings.context_window
         window = env.get("LLAMA_ARG_CTX_SIZE") or str(own or _WINDOW)
@@ -181,7 +180,7 @@ class LocalServer:
 
 
 def _is_secret(variable: str) -> bool:
-    return bool(_SECRET.search(variable)) and not variable.startswith("LLAMA_ARG_")
+    return names_a_secret(variable) and not variable.startswith("LLAMA_ARG_")
 
 
 def _free_port() -> int:

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 
 import pytest
@@ -61,3 +62,15 @@ def test_add_shows_first_and_installs_only_when_told(skills, home, tmp_path):
     assert "Changed." in (home / "skills/one/SKILL.md").read_text()
     assert not (home / "skills/one/link").exists()
     assert "git could not fetch" in skills("add", (tmp_path / "missing").as_uri())[1]
+
+
+def test_git_gets_no_providers_key(skills, home, tmp_path, monkeypatch):
+    home.mkdir(exist_ok=True)
+    provider = "{base_url: 'http://127.0.0.1/v1', api_key_env: OWN_MODEL}"
+    (home / "config.yaml").write_text(f"providers: {{own: {provider}}}")
+    (git := tmp_path / "git").write_text(f"#!/bin/sh\nenv > '{tmp_path}/env'; exit 1")
+    git.chmod(0o700)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("OWN_MODEL", "a-key-of-some-length")
+    assert "git could not fetch" in skills("add", (tmp_path / "missing").as_uri())[1]
+    assert "a-key-of-some-length" not in (tmp_path / "env").read_text()
