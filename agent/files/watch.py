@@ -3,7 +3,6 @@
 import asyncio
 import os
 import threading
-import time
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -12,12 +11,6 @@ _URGENT_STEP_MS = 100
 _STEP_MS = 300
 _POLL_MS = 300
 _DELETED = 3
-
-
-def is_settled(changed: int) -> bool:
-    """File times are coarse: a second save within the same tick would leave the same stamp."""
-    tick = 20_000_000 if changed % 1_000_000_000 else 2_000_000_000
-    return abs(time.time_ns() - changed) > tick
 
 
 async def changes(

@@ -11,6 +11,8 @@ from .atomic import write_atomically
 from .reader import read_text
 
 CONFIG_NAME = "config.yaml"
+STATE_BYTES = 500_000_000
+"""Transom writes these files itself, and must be able to read them again."""
 
 
 def default_home() -> Path:
@@ -27,24 +29,25 @@ def read_state(path: Path, version: int) -> Json:
     if not path.exists():
         return {}
     try:
-        data = cast(Json, json.loads(read_text(path)))
+        data = cast(Json, json.loads(read_text(path, STATE_BYTES)))
         newer = data["version"] > version
-    except (ValueError, TypeError, KeyError):
+    except (ValueError, TypeError, KeyError, RecursionError):
         raise SettingsError(f"{path} is damaged; repair or delete it.") from None
     if newer:
         raise SettingsError(f"{path} has format version {data['version']}; upgrade Transom.")
     return data
 
 
-def write_state(path: Path, version: int, data: Json) -> None:
-    replace_file(path, json.dumps({**data, "version": version}, indent=2).encode() + b"\n")
+def write_state(path: Path, version: int, data: Json, *, durable: bool = False) -> None:
+    text = json.dumps({**data, "version": version}, indent=2) + "\n"
+    replace_file(path, text.encode(), durable=durable)
 
 
-def replace_file(path: Path, data: bytes) -> None:
+def replace_file(path: Path, data: bytes, *, durable: bool = False) -> None:
     """Write a file in its place, through a link, making its folder."""
     path = absolute(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        write_atomically(path, data)
+        write_atomically(path, data, durable=durable)
     except OSError as error:
         raise SettingsError(f"Cannot write {path}: {error.strerror}.") from error

@@ -10,6 +10,7 @@ from typing import Any
 from ..files import diff as diffs
 from ..files import text as texts
 from ..files.edits import adopt_style
+from ..files.stamps import stamp_of
 from ..files.text import TextFile
 from ..files.write import check_writable, write_bytes
 from ..gate.actions import Verdict, WritePath
@@ -157,7 +158,7 @@ class FileChange:
         try:
             stamp = None
             while not (await asyncio.wait([asking], timeout=_POLL_SECONDS))[0]:
-                stamp, earlier = _stamp(self._path), stamp
+                stamp, earlier = stamp_of(self._path), stamp
                 if stamp != earlier and _bytes(await self._load()) != _bytes(current):
                     break
             return asking.result() if asking.done() else None
@@ -219,11 +220,3 @@ class FileChange:
 
 def _bytes(file: TextFile | None) -> bytes | None:
     return file.data if file else None
-
-
-def _stamp(path: Path) -> tuple[int, ...]:
-    try:
-        info = path.stat()
-    except OSError:
-        return ()
-    return info.st_ino, info.st_size, info.st_ctime_ns

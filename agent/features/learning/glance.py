@@ -3,13 +3,13 @@
 import os
 from contextlib import suppress
 
-from ...files.watch import is_settled
+from ...files.stamps import Stamp, is_settled, stamp_of
 from ...settings.learned import LEDGER, learning_folders
 from ...settings.schema import Settings
 from .items import FOLDERS
 from .store import Survey, survey
 
-Stamps = dict[str, tuple[int, int, int]]
+Stamps = dict[str, Stamp]
 
 
 class Glance:
@@ -20,7 +20,7 @@ class Glance:
         stamps, kept = _stamps(settings, personal=personal), self._kept.get(personal)
         if kept and kept[0] == stamps:
             return kept[1]
-        settled = all(is_settled(changed) for changed, _, _ in stamps.values())
+        settled = all(map(is_settled, stamps.values()))
         found = survey(settings, personal=personal)
         if settled and not found.problems:
             self._kept[personal] = stamps, found
@@ -36,9 +36,4 @@ def _stamps(settings: Settings, *, personal: bool) -> Stamps:
                 with suppress(OSError):
                     shelf, inside = f"{folder}/{name}", "/SKILL.md" * (kind == "skill")
                     paths += [f"{shelf}/{each}{inside}" for each in os.listdir(shelf)]
-    stamps: Stamps = {}
-    for path in paths:
-        with suppress(OSError):
-            info = os.stat(path)
-            stamps[path] = info.st_ctime_ns, info.st_size, info.st_ino
-    return stamps
+    return {path: stamp_of(path) for path in paths}

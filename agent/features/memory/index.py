@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from ...files.stamps import is_settled, stamp_of
 from ...protocol.errors import ToolError, TransomError
 from ...store.mirror import Busy, read_mirror
 from .entries import Entry, digest
@@ -37,7 +38,6 @@ CREATE VIRTUAL TABLE IF NOT EXISTS words
 _CANDIDATES = 60
 _MOST_HOLDERS = 2_000
 """Of a term that more passages hold, only the newest are followed."""
-_SETTLED_NS = 50_000_000
 _BATCH = 2_000
 _building: dict[Path, threading.Thread] = {}
 
@@ -148,11 +148,11 @@ def _catch_up(db: sqlite3.Connection, source: Source, until: float) -> None:
     for path in source.files(source.path):
         name = os.fsencode(path)
         with suppress(FileNotFoundError):
-            info = path.stat()
-            stamp = f"{info.st_ino} {info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
+            if not (now := stamp_of(path)):
+                continue
+            stamp = " ".join(map(str, now))
             if known.get(name) != stamp:
-                # A second save within one tick of the file system's clock would look the same.
-                settled = abs(time.time_ns() - info.st_ctime_ns) > _SETTLED_NS
+                settled = is_settled(now)
                 db.execute("REPLACE INTO files VALUES (?, '')", (name,))  # until it is whole
                 _mirror(db, name, list(source.passages(path)), until)
                 db.execute("REPLACE INTO files VALUES (?, ?)", (name, stamp if settled else ""))

@@ -5,6 +5,7 @@ import math
 import secrets
 from collections.abc import Callable
 
+from ...files.stamps import Stamp, settled_stamp
 from ...plugins.api import PluginApi
 from ...plugins.registry import describe
 from ...protocol.errors import SettingsError
@@ -22,7 +23,7 @@ class Scheduler:
         self._api, self._store, self._ring = api, store, ring
         self._courier = Courier(api, store, ring)
         self._book = Book()
-        self._stamp: tuple[int, ...] | None = None
+        self._stamp: Stamp | None = None
         self._running: set[int] = set()
         self._told: set[tuple[str, str]] = set()
         self._unsaved: dict[int, tuple[Job, Ending]] = {}
@@ -33,7 +34,7 @@ class Scheduler:
             for job, ending in list(self._unsaved.values()):
                 await asyncio.to_thread(self._conclude, job, ending)
                 del self._unsaved[job.number]
-            if (stamp := self._store.stamp()) != self._stamp:
+            if (stamp := settled_stamp(self._store.path)) is None or stamp != self._stamp:
                 self._book, self._stamp = await asyncio.to_thread(self._store.read), stamp
             if self._api.host.closing:
                 return math.inf

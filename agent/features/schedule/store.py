@@ -1,6 +1,5 @@
 """The jobs, and the results that nobody has had yet, in one file that all processes share."""
 
-import json
 from collections.abc import Generator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field
@@ -13,8 +12,7 @@ from pydantic import TypeAdapter
 from ...files.lock import locked
 from ...protocol.errors import SettingsError
 from ...protocol.messages import Permission
-from ...settings.atomic import write_atomically
-from ...settings.home import read_state
+from ...settings.home import read_state, write_state
 from .timing import Timing
 
 VERSION = 1
@@ -119,14 +117,6 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def stamp(self) -> tuple[int, ...]:
-        """Differs whenever the file does."""
-        try:
-            stat = self.path.stat()
-        except OSError:
-            return ()
-        return stat.st_ino, stat.st_mtime_ns, stat.st_size
-
     def read(self) -> Book:
         data = read_state(self.path, VERSION)
         try:
@@ -147,8 +137,7 @@ class Store:
                 before = asdict(book)
                 yield book
                 if (after := asdict(book)) != before:
-                    text = json.dumps({"version": VERSION, **after}, indent=1)
-                    write_atomically(self.path, text.encode(), durable=True)
+                    write_state(self.path, VERSION, after, durable=True)
         except OSError as error:
             raise SettingsError(f"Cannot write {self.path}: {error.strerror}.") from error
 

@@ -6,12 +6,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ...files.clutter import is_clutter
-from ...files.watch import is_settled
+from ...files.stamps import Stamp, is_settled, stamp_of
 
 T = TypeVar("T")
-Stamp = tuple[int, ...]
-
-_UNSETTLED: Stamp = (-1,)
 
 
 @dataclass(frozen=True)
@@ -30,20 +27,19 @@ class Disk:
         self.watched: list[str] = []
         """A change to anything that was read shows at, or directly in, one of these."""
         self._earlier = earlier._read if earlier else {}
-        self._read: dict[str, tuple[Stamp, Any]] = {}
+        self._read: dict[str, tuple[Stamp | None, Any]] = {}
 
     def __len__(self) -> int:
         return len(self._read)
 
     def changed(self) -> bool:
-        return any(_stamp(path) != stamp for path, (stamp, _) in self._read.items())
+        return any(stamp_of(path) != stamp for path, (stamp, _) in self._read.items())
 
     def read(self, path: str, reader: Callable[[str], T]) -> T:
         if path not in self._read:
-            stamp, known = _stamp(path), self._earlier.get(path)
+            stamp, known = stamp_of(path), self._earlier.get(path)
             if not known or known[0] != stamp:
-                settled = not stamp or is_settled(stamp[0])
-                known = (stamp if settled else _UNSETTLED, reader(path))
+                known = (stamp if is_settled(stamp) else None, reader(path))
             self._read[path] = known
         return self._read[path][1]
 
@@ -73,11 +69,3 @@ def list_folder(folder: str) -> Listing:
         return Listing(error=f"Cannot read {folder}: {error.strerror}.")
     identity = (info.st_dev, info.st_ino)
     return Listing(tuple(sorted(folders)), tuple(sorted(files)), tuple(links), identity)
-
-
-def _stamp(path: str) -> Stamp:
-    try:
-        info = os.stat(path)
-    except OSError:
-        return ()
-    return info.st_ctime_ns, info.st_mtime_ns, info.st_size, info.st_ino

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...files.stamps import Stamp, settled_stamp
 from ...plugins.extensions import AgentProfile
 from ...protocol.errors import SettingsError
 from ...settings.reader import YamlError, decode, read_bytes
@@ -16,7 +17,7 @@ _MAX_BYTES = 200_000
 
 @dataclass(frozen=True)
 class _File:
-    stamp: tuple[int, ...]
+    stamp: Stamp | None
     profile: Profile | None
     error: str = ""
 
@@ -72,12 +73,8 @@ class Library:
 
 
 def _read(path: Path, source: Source, known: _File | None) -> _File:
-    try:
-        info = path.stat()
-        stamp = info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
-    except OSError:
-        stamp = ()
-    if known and known.stamp == stamp:
+    stamp = settled_stamp(path)
+    if known and stamp is not None and known.stamp == stamp:
         return known
     try:
         return _File(stamp, parse(decode(read_bytes(path, _MAX_BYTES)), path, source))

@@ -9,7 +9,7 @@ from support.kernel import call, calls, running, until
 from support.peers import ask, notice
 from support.resident import resident
 from transom.agent.features.schedule import clock, runs
-from transom.agent.features.schedule.store import Store
+from transom.agent.features.schedule.store import Report, Store
 from transom.agent.store.sessions import last_session
 from transom.agent.testing import Reply
 
@@ -261,6 +261,13 @@ async def test_a_damaged_or_newer_file_is_reported_and_kept(workspace, store, te
         assert words in await notice(agent, "The schedule cannot run.")
         await ask(agent, "/schedule in 1m check", words)
     assert store.path.read_text() == text
+
+
+def test_a_book_of_many_long_results_can_be_read_again(store):
+    with store.change() as book:
+        for number in range(40):
+            book.keep(Report(str(number), number, "done", "结" * 8_000, "", "", "", made=0))
+    assert len(store.read().reports) == 40
 
 
 async def test_two_processes_never_both_run_a_job(workspace, time, store, home):
