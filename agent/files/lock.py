@@ -3,7 +3,6 @@
 Give a wait a limit: the holder may be suspended.
 """
 
-import asyncio
 import fcntl
 import os
 import time
@@ -49,6 +48,8 @@ def try_lock(
 
 async def await_lock(descriptor: int, seconds: float) -> bool:
     """`try_lock` for the event loop: a thread that waited could not be interrupted."""
+    import asyncio  # the snapshot's process locks too, and starts sooner without it
+
     deadline = time.monotonic() + seconds
     while not try_lock(descriptor):
         if time.monotonic() >= deadline:

@@ -266,7 +266,7 @@ async def test_a_damaged_or_newer_file_is_reported_and_kept(workspace, store, te
 def test_a_book_of_many_long_results_can_be_read_again(store):
     with store.change() as book:
         for number in range(40):
-            book.keep(Report(str(number), number, "done", "结" * 8_000, "", "", "", made=0))
+            book.keep(Report(str(number), number, "done", "结" * 8_000, "", "", "", 0, False))
     assert len(store.read().reports) == 40
 
 
