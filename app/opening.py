@@ -94,7 +94,10 @@ def all_commands(screen: "MainScreen") -> Sequence[tuple[str, str, str]]:
     """Name, argument hint and description of the screen's commands and the kernel's."""
     kernel = screen.link.runtime.registry.all_commands() if screen.link.runtime else {}
     found = {**kernel, **screen.commands}.values()
-    return sorted((command.name, command.hint, command.description) for command in found)
+    hints = {name: command.hint for name, command in kernel.items()}
+    return sorted(
+        (each.name, each.hint or hints.get(each.name, ""), each.description) for each in found
+    )
 
 
 def _apply(screen: "MainScreen", wishes: ScreenSettings) -> None:

@@ -108,10 +108,8 @@ class Conversation(FindView):
         Binding("enter", "fold", "Fold or unfold", show=False, id="conversation.fold"),
     ]
 
-    def __init__(
-        self, *, empty_text: str = "", id: str | None = None, classes: str | None = None
-    ) -> None:
-        super().__init__(empty_text=empty_text, id=id, classes=classes)
+    def __init__(self, *, empty_text: str = "", id: str | None = None) -> None:
+        super().__init__(empty_text=empty_text, id=id)
         self.live = True
         self._reset()
 

@@ -42,10 +42,8 @@ class Thinking(BlockView):
         Binding("n", "turn(1)", "Later turn", id="thinking.later"),
     ]
 
-    def __init__(
-        self, *, empty_text: str = "", id: str | None = None, classes: str | None = None
-    ) -> None:
-        super().__init__(empty_text=empty_text, id=id, classes=classes)
+    def __init__(self, *, empty_text: str = "", id: str | None = None) -> None:
+        super().__init__(empty_text=empty_text, id=id)
         self.live = True
         self.keep = True
         self._reply = Reply(self)

@@ -26,10 +26,8 @@ class Tools(CursorView):
         Binding("n", "move(1)", "Next call", show=False, id="tools.next"),
     ]
 
-    def __init__(
-        self, *, empty_text: str = "", id: str | None = None, classes: str | None = None
-    ) -> None:
-        super().__init__(empty_text=empty_text, id=id, classes=classes)
+    def __init__(self, *, empty_text: str = "", id: str | None = None) -> None:
+        super().__init__(empty_text=empty_text, id=id)
         self._always_open = self._new_turn = False
         self._tracker = Tracker(self._add_call, self.changed)
         self._agents: dict[int, AgentCall] = {}

@@ -2,6 +2,7 @@
 
 from ..plugins.api import PluginApi
 from ..plugins.registry import SlashCommand
+from ..protocol.commands import first_word
 from ..protocol.errors import ToolError
 from ..protocol.messages import PERMISSIONS, Permission
 from ..protocol.text import did_you_mean
@@ -52,7 +53,7 @@ async def _tell_read_only(scope: Scope) -> None:
 
 async def _rules(scope: Scope, rest: str) -> str:
     listed = [(kind, rule) for kind in RULE_KINDS for rule in getattr(scope.settings.rules, kind)]
-    verb, _, what = rest.partition(" ")
+    verb, what = first_word(rest)
     what = what.strip()
     if not verb:
         saved = scope.host.state.rules

@@ -8,9 +8,9 @@ from itertools import accumulate, pairwise
 
 from ..protocol.approvals import split_lines
 from ..protocol.errors import ToolError
-from ..protocol.text import counted
+from ..protocol.text import counted, with_lf
 from .alignment import common_ends
-from .endings import adopt_endings, ending_near, line_number, with_lf, without_final_ending
+from .endings import adopt_endings, ending_near, line_number, without_final_ending
 from .matching import MAX_LISTED, Span, locate, nearest
 from .rewording import Splice, reword
 

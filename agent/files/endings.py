@@ -3,13 +3,10 @@
 import re
 
 from ..protocol.approvals import split_lines
+from ..protocol.text import with_lf
 from .alignment import changes
 
 ENDING = re.compile(r"\r\n|\r|\n")
-
-
-def with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def body_of(line: str) -> str:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..protocol.errors import SettingsError, TransomError
-from ..protocol.text import counted, one_line
+from ..protocol.text import counted, one_line, slug
 from .clutter import is_clutter
 
 _URL = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+")
@@ -38,7 +38,7 @@ def fetched(source: str, env: dict[str, str], ref: str = "") -> Generator[Path]:
         raise TransomError("Installing from a URL needs git, which was not found.")
     with tempfile.TemporaryDirectory(prefix="transom-") as scratch:
         last = re.split(r"[/:]", source.rstrip("/"))[-1].removesuffix(".git")
-        clone = Path(scratch, re.sub(r"[\W_]+", "-", last.lower()).strip("-") or "clone").resolve()
+        clone = Path(scratch, slug(last) or "clone").resolve()
         options = ["--quiet", "--depth=1", *([f"--branch={ref}"] if ref else [])]
         done = subprocess.run(
             ["git", "clone", *options, "--", local if local.is_dir() else source, clone],

@@ -8,7 +8,8 @@ from functools import partial
 from heapq import nlargest
 from itertools import islice
 
-from .endings import ENDING, line_start, with_lf
+from ..protocol.text import with_lf
+from .endings import ENDING, line_start
 
 MAX_LISTED = 20
 BLANKS = "".join(char for char in map(chr, range(0x3001)) if char.isspace() and char not in "\r\n")

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..protocol.errors import ToolError
-from ..protocol.text import counted, valid_unicode
-from .endings import with_lf
+from ..protocol.text import counted, valid_unicode, with_lf
 from .text import MARK_BAD_UNITS, MAX_BYTES, binary_error, decode, digest, opened, sniff
 
 MAX_LINE_CHARS = 2000

@@ -4,8 +4,9 @@ import re
 from typing import Literal, NamedTuple
 
 from ..protocol.approvals import split_lines
+from ..protocol.text import with_lf
 from .alignment import changes, equal_phrases
-from .endings import ENDING, body_of, ending_near, ending_of, line_start, sole_ending, with_lf
+from .endings import ENDING, body_of, ending_near, ending_of, line_start, sole_ending
 from .indentation import Indentation
 from .matching import BLANKS, WORD, Span, Tolerance, split_blanks, word_pattern
 

@@ -11,6 +11,8 @@ from functools import cached_property
 from pathlib import Path
 
 # Names are compared without case, as the usual macOS file system does.
+from ..settings.home import WORKSPACE_SHELVES
+
 _SECRET_NAME = re.compile(
     r"""\.env(\..+)? | \.envrc | [._]netrc | \.git-credentials | \.pgpass | \.pypirc
     | \.vault-token | \.htpasswd | id_(rsa|dsa|ecdsa|ed25519)([_-][\w-]+)? | ssh_host_\w+_key
@@ -156,7 +158,7 @@ class Places:
         roots += self._protected
         # A workspace that lies in the home is the user's to edit; a home that lies inside is not.
         roots += [home for home in self._homes if home == self.workspace or not self._holds(home)]
-        for shelf in ("skills", ".transom/skills", ".agents/skills", ".claude/skills"):
+        for shelf in WORKSPACE_SHELVES:
             roots += _skills_in(f"{self.workspace}/{shelf}")
         return _spellings(roots)
 

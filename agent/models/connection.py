@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from ..protocol.errors import ModelError, SettingsError
+from ..settings.hosts import is_loopback
 from ..settings.schema import ProtocolName
 from . import failures
 
@@ -137,7 +138,7 @@ class Connection:
         anthropic = endpoint.protocol == "messages"
         sdk: Any = import_module("anthropic" if anthropic else "openai")
         self._sdk = sdk
-        local = urlsplit(endpoint.base_url).hostname in ("localhost", "127.0.0.1", "::1")
+        local = is_loopback(endpoint.base_url)
         http: dict[str, Any] = {"trust_env": not local, "follow_redirects": False}
         if local and endpoint.base_url.startswith("http:"):
             # No certificate will be seen, and loading the trusted ones delays the first request.

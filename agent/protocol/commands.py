@@ -67,3 +67,9 @@ def parse_slash(line: str) -> tuple[str, str] | None:
     """A slash command's name and the rest; None for other text, such as `/usr/bin is gone`."""
     match = re.fullmatch(r"/([^\s/]+)(?:\s+(.*))?", line.strip(), re.DOTALL)
     return (match[1], match[2] or "") if match else None
+
+
+def first_word(text: str) -> tuple[str, str]:
+    """A command's verb, and what follows it."""
+    word, rest = [*text.split(maxsplit=1), "", ""][:2]
+    return word, rest

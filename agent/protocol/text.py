@@ -1,6 +1,7 @@
 """Making outside text harmless before it is shown or stored."""
 
 import re
+import time
 from collections.abc import Iterable
 
 _ESCAPE_SEQUENCE = re.compile(
@@ -44,14 +45,28 @@ def valid_unicode(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def slug(name: str) -> str:
+    """Letters and digits, with a hyphen for whatever lay between them."""
+    return re.sub(r"[\W_]+", "-", name.lower()).strip("-")
+
+
+def moment(seconds: float) -> str:
+    """A time since the epoch, as the local day and minute."""
+    return time.strftime("%d %b %H:%M", time.localtime(seconds))
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
-def fenced(text: str) -> str:
+def fenced(text: str, language: str = "") -> str:
     """A Markdown code block that nothing in `text` can end."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def dollars(amount: float) -> str:

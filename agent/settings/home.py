@@ -11,6 +11,8 @@ from .atomic import write_atomically
 from .reader import read_text
 
 CONFIG_NAME = "config.yaml"
+WORKSPACE_SHELVES = (".transom/skills", "skills", ".agents/skills", ".claude/skills")
+"""Where a workspace's skills are looked for, and so what the gate protects."""
 STATE_BYTES = 500_000_000
 """Transom writes these files itself, and must be able to read them again."""
 

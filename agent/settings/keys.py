@@ -45,9 +45,7 @@ class Keys:
         return self._values
 
     def redact(self, text: str) -> str:
-        for key in self._values:
-            text = text.replace(key, REDACTED)
-        return text
+        return without_keys(text, self._values)
 
     def child_env(self) -> dict[str, str]:
         """The environment without any variable that is, or holds, a model key."""
@@ -65,6 +63,13 @@ class Keys:
             for name, value in os.environ.items()
             if name not in _KEY_VARIABLES and not any(key in value for key in self._values)
         }
+
+
+def without_keys(text: str, keys: Iterable[str]) -> str:
+    for key in keys:
+        if len(key) >= _SHORTEST_KEY:
+            text = text.replace(key, REDACTED)
+    return text
 
 
 def names_a_secret(name: str) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ..protocol.errors import SettingsError
+from ..protocol.text import with_lf
 
 MAX_BYTES = 1_000_000
 
@@ -46,7 +47,7 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
 
 def decode(data: bytes) -> str:
     text = data.decode(encoding_of(data), "replace").lstrip("\ufeff")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return with_lf(text)
 
 
 def encoding_of(data: bytes) -> str:

@@ -4,10 +4,16 @@
 """
 
 import re
+from collections.abc import Callable
 from functools import cache
 
 REDACTED = "[redacted]"
 
+# A model reads these and a person cannot. One or two joiners are part of emoji and scripts.
+_INVISIBLE = (
+    r"[\u00ad\u180e\u200b\u2060-\u2064\ufeff\U000e0000-\U000e0fff]"
+    r"|[\u200c-\u200f\ufe00-\ufe0f]{3,}"
+)
 _PRIVATE_KEY = (
     r"(?s)-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
     r"(?:.*?-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----|(?:\s+[A-Za-z0-9+/=]{20,})+)"
@@ -46,6 +52,11 @@ _PLACED = (
 )
 _PLACEHOLDER = r"(?i)\$[{(]|\$[a-z_]+$|[<{\[%]|[*x.…]+$|your[_ -]|(?:pass(?:word)?|token|secret)$"
 _CODE = r"[A-Za-z_][\w.]*[(\[]|[A-Za-z_]+\d?(?:\.[A-Za-z_]+\d?)+$|[A-Z]+(?:_[A-Z0-9]+)+$|[~.]*/"
+
+
+def fit_to_keep(text: str, redact: Callable[[str], str]) -> str:
+    """Without keys, secrets, or characters that could hide them or an instruction."""
+    return without_secrets(redact(_compiled(_INVISIBLE).sub("", text)))
 
 
 def without_secrets(text: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..files.lock import try_lock
 from ..protocol.errors import SessionError
+from ..protocol.text import moment
 
 _PATIENCE = 0.04
 """`held` takes the lock for an instant."""
@@ -19,7 +20,7 @@ class Held(SessionError):
         self.who, self.yields = "another process", False
         with suppress(OSError, ValueError, LookupError, TypeError, OverflowError):
             holder = json.loads((folder / _HOLDER).read_bytes())
-            since = time.strftime("%d %b %H:%M", time.localtime(holder["since"]))
+            since = moment(holder["since"])
             kind = "interactive" if holder["attended"] else "headless"
             self.who = f"process {holder['process']:d} ({kind}, since {since})"
             self.yields = not holder["attended"]

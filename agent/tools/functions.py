@@ -1,11 +1,9 @@
 """A `@tool` function, of a skill or a plugin: its schema, its arguments and its result."""
 
 import inspect
-import json
 import re
 import shlex
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Annotated, Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
@@ -77,17 +75,6 @@ class Function:
         values = {p.name: getattr(checked, f"field_{p.name}", supplied) for p in self._all}
         first = [values.pop(p.name) for p in self._all if p.kind == p.POSITIONAL_ONLY]
         return self._function(*first, **values)
-
-
-def unpacked(given: Json, schema: Json) -> Json:
-    """The arguments, with each list or object that was sent as text read."""
-    parsed = dict(given)
-    for name, value in given.items():
-        kind = schema["properties"].get(name, {}).get("type")
-        if isinstance(value, str) and kind in ("array", "object"):
-            with suppress(ValueError):
-                parsed[name] = json.loads(value, strict=False)
-    return parsed
 
 
 def as_text(value: Any) -> str:

@@ -22,6 +22,7 @@ from ..protocol.events import ToolStarted
 from ..protocol.messages import Json, ToolCall, ToolMessage
 from ..protocol.text import counted, did_you_mean, one_line, valid_unicode
 from ..store.diagnostics import log
+from .arguments import json_object
 from .change import FileChange, Proposal
 from .outcome import as_result, audit
 from .scope import Scope
@@ -132,7 +133,7 @@ class ToolRunner:
         try:
             if truncated:
                 raise ToolError(_CUT_SHORT)
-            pending.given = pending.decision.arguments = _parse_json(call.arguments)
+            pending.given = pending.decision.arguments = json_object(call.arguments)
             pending.target = target_of(pending.given)
             if pending.tool is None:
                 guess = did_you_mean(call.name, tools)
@@ -313,18 +314,6 @@ def _by_file(batch: list[_Pending]) -> dict[Path, list[_Pending]]:
         assert isinstance(pending.action, WritePath)
         files.setdefault(Path(os.path.realpath(pending.action.path)), []).append(pending)
     return files
-
-
-def _parse_json(arguments: str) -> Json:
-    try:
-        given = json.loads(arguments.strip() or "{}", strict=False)
-        if isinstance(given, str):  # encoded twice
-            given = json.loads(given, strict=False)
-    except (ValueError, RecursionError) as error:
-        raise ToolError(f"The arguments are not valid JSON ({error}); nothing was run.") from None
-    if not isinstance(given, dict):
-        raise ToolError("The arguments must be a JSON object; nothing was run.")
-    return cast(Json, given)
 
 
 def _question(pending: _Pending, scope: Scope) -> Approval:

@@ -94,6 +94,11 @@ class Scope:
             self._join(delegation)
 
     @property
+    def faces_user(self) -> bool:
+        """Somebody attends it, and it is not a sub-agent's."""
+        return self.gate.attended and self.parent is None
+
+    @property
     def root(self) -> "Scope":
         """The user's session: this one, or the one that a sub-agent works for in the end."""
         return self.parent.root if self.parent else self

@@ -23,6 +23,7 @@ class ScreenCommand:
     run: Callable[["MainScreen", str], Awaitable[None]]
     """Gets the text after the name, and runs in a worker. A `TransomError` is shown."""
     hint: str = ""
+    """Without one, it has that of the kernel's command of its name."""
 
 
 @dataclass(frozen=True)

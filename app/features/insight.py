@@ -27,8 +27,7 @@ def _screens() -> tuple[type, ...]:
     return (ContextScreen,)
 
 
-_HINT = "[drop N | pin N | unpin N | request]"
 FEATURE = Feature(
-    commands=(ScreenCommand("context", "Show what fills the window", _open, _HINT),),
+    commands=(ScreenCommand("context", "Show what fills the window", _open),),
     binding_owners=_screens,
 )

@@ -99,8 +99,7 @@ async def _todos(screen: "MainScreen", rest: str) -> None:
         screen.link.submit(Slash(f"/todos {rest}"))
 
 
-_HINT = "[N | done N | reopen N | add TEXT | clear]"
 FEATURE = Feature(
     SidePane("plan", "Plan", Plan),
-    (ScreenCommand("todos", "Show or change the tasks", _todos, _HINT),),
+    (ScreenCommand("todos", "Show or change the tasks", _todos),),
 )

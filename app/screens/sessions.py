@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import time
 from pathlib import Path
 from typing import ClassVar
 
@@ -13,7 +12,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from ...agent.protocol.errors import TransomError
-from ...agent.protocol.text import one_line
+from ...agent.protocol.text import moment, one_line
 from ...agent.store.index import Listed, listing, passages
 from .picker import Picker
 
@@ -72,7 +71,7 @@ class SessionPicker(Picker):
 
     def _row(self, name: str, query: str, width: int) -> Content:
         each = self._found[name]
-        when = time.strftime("%d %b %H:%M", time.localtime(each.updated))
+        when = moment(each.updated)
         facts = [f"{each.matches:,} found"] * bool(each.matches)
         facts += ["this one"] * (name == self._present)
         facts += [Path(each.workspace).name] * (each.workspace != str(self._workspace))

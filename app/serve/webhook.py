@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 import httpx2
 
 from ...agent.protocol.errors import TransomError
+from ...agent.settings.hosts import is_loopback
 from .chats import InOrder, Stopping
 
 _SECONDS = 10
@@ -40,8 +41,9 @@ class Webhook:
     async def send(self, chat_id: str, text: str) -> None:
         if not self._url:
             raise TransomError("The webhook has nowhere to send to; set serve.webhook_url.")
+        client = httpx2.AsyncClient(timeout=_SECONDS, trust_env=not is_loopback(self._url))
         try:
-            async with self._in_order(chat_id), httpx2.AsyncClient(timeout=_SECONDS) as client:
+            async with client, self._in_order(chat_id):
                 response = await client.post(self._url, json={"chat_id": chat_id, "reply": text})
         except httpx2.HTTPError as error:  # its text may hold the URL, and that a secret
             raise TransomError(

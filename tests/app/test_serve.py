@@ -197,7 +197,7 @@ async def test_each_chat_has_a_lasting_session_in_order_and_nothing_asks(workspa
     )
     write = calls(call("write_file", path="a.txt", content=""))
     model.add(Reply("One.", hold=hold), "Other.", write, "Two.", Raw("{}", status=400), "Three.")
-    async with serving(workspace, model) as client:
+    async with serving(workspace, model, http_proxy=model.url) as client:  # loopback skips it
 
         def send(chat, text):
             return asyncio.create_task(

@@ -6,7 +6,7 @@ from support.kernel import running, until
 from transom.agent import Notice, load_settings
 from transom.agent.features.learning import proposals
 from transom.agent.features.learning.evidence import Evidence
-from transom.agent.features.learning.store import survey
+from transom.agent.features.learning.survey import survey
 from transom.agent.settings.learned import learning_folders
 
 PNPM = "Use pnpm here, never npm."

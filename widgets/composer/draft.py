@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from rich.cells import cell_len, split_graphemes
 
-from ...agent.protocol.text import counted, plain
+from ...agent.protocol.text import counted, plain, with_lf
 from ..cells import fitting, row_starts
 
 FOLD_LINES = 10
@@ -25,7 +25,7 @@ _NEXT_FIELD = re.compile(r"\s*(?:[^\s\ud800-\udbff]+|[\ud800-\udbff])?")
 
 def cleaned(text: str) -> str:
     """Harmless text with LF endings; terminals paste a line break as CR."""
-    return plain(text.replace("\r\n", "\n").replace("\r", "\n"))
+    return plain(with_lf(text))
 
 
 @dataclass(frozen=True, slots=True)

@@ -58,8 +58,8 @@ class Editor(Canvas, can_focus=True):
         binding("alt+z,ctrl+shift+z", "redo", "redo", "redo"),
     ]
 
-    def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
-        super().__init__(id=id, classes=classes)
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
         self.draft: Draft = Draft()
         """What the keys edit."""
         self._cut = ""

@@ -62,8 +62,8 @@ class Composer(Editor):
     class TakeBack(Message):
         """The user wants the newest queued message back."""
 
-    def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
-        super().__init__(id=id, classes=classes)
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
         self.commands: Callable[[], Sequence[tuple[str, str, str]]] = tuple
         self.list_files: Callable[[], Iterable[str]] = tuple
         self.history_path: Path | None = None

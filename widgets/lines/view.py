@@ -46,10 +46,8 @@ class BlockView(Widget, can_focus=True):
     """It shows the end as content grows, until the user scrolls up."""
     QUIET: ClassVar[bool] = False
 
-    def __init__(
-        self, *, empty_text: str = "", id: str | None = None, classes: str | None = None
-    ) -> None:
-        super().__init__(id=id, classes=classes)
+    def __init__(self, *, empty_text: str = "", id: str | None = None) -> None:
+        super().__init__(id=id)
         self.set_reactive(Widget.auto_links, False)
         self.empty_text = empty_text
         self.render_interval = 0.05

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ...agent.protocol.approvals import Approval, FileDiff, split_lines
 from ...agent.protocol.commands import Answer
+from ...agent.protocol.text import with_lf
 
 if TYPE_CHECKING:
     from .sheet import Sheet
@@ -94,7 +95,7 @@ class Item:
 
     def editable(self) -> str:
         text = self.proposed()
-        return text.replace("\r\n", "\n").replace("\r", "\n") if self.by_hunk else text
+        return with_lf(text) if self.by_hunk else text
 
     def line_of_stop(self) -> int:
         """The line of `editable()` where the current hunk starts."""

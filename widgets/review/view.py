@@ -26,8 +26,8 @@ _FILE_EDITOR_ROWS = 20
 
 
 class ReviewView(Canvas):
-    def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
-        super().__init__(id=id, classes=classes)
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
         self._queue = Queue()
         self._diff: Item | None = None
         """A diff to look at. It lies over the queue until it is closed or a question comes."""

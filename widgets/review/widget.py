@@ -52,8 +52,8 @@ class Review(ReviewView):
 
         text: str
 
-    def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
-        super().__init__(id=id, classes=classes)
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
         self._keys = Keys(self)
         self._typing = Hold()
         """The user is writing, so even `y` is a letter."""

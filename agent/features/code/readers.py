@@ -6,11 +6,10 @@ from typing import Any
 
 from ...files import listing
 from ...files import text as texts
-from ...files.endings import with_lf
 from ...files.page import missing_error
 from ...protocol.approvals import split_lines
 from ...protocol.errors import ToolError
-from ...protocol.text import counted
+from ...protocol.text import counted, with_lf
 from ...tools.reading import Glob, GlobArguments, Grep, GrepArguments, ReadArguments, ReadFile
 from ...tools.tool import Call, Result
 

@@ -12,7 +12,8 @@ from ...settings.schema import Settings
 from ...tools.scope import Scope
 from . import actions, report
 from .items import Item
-from .store import Store, opened, repair, survey
+from .store import Store, opened, repair
+from .survey import survey
 
 _USAGE = (
     "Usage: /learning [on | off | show NAME | accept NAME [VERSION] | rollback NAME | "

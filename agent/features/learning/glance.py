@@ -7,7 +7,7 @@ from ...files.stamps import Stamp, is_settled, stamp_of
 from ...settings.learned import LEDGER, learning_folders
 from ...settings.schema import Settings
 from .items import FOLDERS
-from .store import Survey, survey
+from .survey import Survey, survey
 
 Stamps = dict[str, Stamp]
 

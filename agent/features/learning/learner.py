@@ -15,7 +15,7 @@ from ...settings.learned import learning_folders
 from ...settings.schema import Settings
 from ...tools.scope import Scope
 from .evidence import Evidence
-from .store import survey
+from .survey import survey
 
 A_DAY = 40
 _VERSION = 1

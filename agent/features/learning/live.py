@@ -13,7 +13,7 @@ from . import recall
 from .evidence import gather
 from .glance import Glance
 from .learner import Learner
-from .store import Survey
+from .survey import Survey
 from .trials import Match, Trial, settle
 from .watch import Watch
 

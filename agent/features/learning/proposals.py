@@ -24,7 +24,8 @@ from .items import (
     version_of,
 )
 from .safety import cleaned, escapes, objection
-from .store import Store, Survey, opened, survey
+from .store import Store, opened
+from .survey import Survey, survey
 
 SYSTEM = """\
 You review an excerpt of a coding agent's session and keep what will still help in later sessions.
@@ -66,7 +67,7 @@ def apply(
     for proposal in _proposals(reply)[:_MOST_ITEMS]:
         try:
             kind, name, content = _checked(
-                proposal, lambda text: cleaned(redact(text), settings.workspace)
+                proposal, lambda text: cleaned(text, settings.workspace, redact)
             )
             wanted = proposal.get("scope") or ("user" if kind == "profile" else "workspace")
             scope = "user" if wanted == "user" and evidence.personal else "workspace"

@@ -8,7 +8,7 @@ from ...plugins.extensions import Cue, Recalled
 from ...protocol.text import one_line
 from ...settings.secrets import without_secrets
 from .items import MOST_CHARS, Item
-from .store import Survey
+from .survey import Survey
 from .trials import Match, Trial
 from .triggers import why_it_matches
 

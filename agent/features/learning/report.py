@@ -7,7 +7,7 @@ from ...settings.schema import Settings
 from .items import FOLDERS, Item
 from .learner import A_DAY, requests_today
 from .ledger import read_journal
-from .store import Survey
+from .survey import Survey
 
 _ORDER = ("waiting", "broken", "active", "tentative", "recorded", "retired", "deleted")
 _MOST_CHANGES = 30

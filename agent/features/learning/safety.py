@@ -2,11 +2,14 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 
 from ...protocol.text import plain
-from ...settings.secrets import without_secrets
+from ...settings.secrets import fit_to_keep
 
+_JOINERS = "\u200c\u200d"
+"""Persian and emoji need them."""
 _GAP = r"(?:[^.;!?\n]|\.(?=\S))"
 _GUARD = (
     r"\b(?:tests?|testing|checks?|lint\w*|hooks?|pre-commit|ci|verif\w+|validation|reviews?"
@@ -57,10 +60,15 @@ _OUTSIDE = re.compile(
 )
 
 
-def cleaned(text: str, workspace: Path) -> str:
+def cleaned(text: str, workspace: Path, redact: Callable[[str], str]) -> str:
     """Without secrets, or characters that a model reads and a person cannot see."""
-    text = "".join(each for each in plain(text) if unicodedata.category(each) not in ("Cf", "Co"))
-    return without_secrets(text.replace(f"{workspace}/", "")).strip()
+    text = "".join(each for each in plain(text) if each in _JOINERS or not _is_unseen(each))
+    text = re.sub(f"(?<![^\\x00-\\x7f])[{_JOINERS}]+", "", text)  # after ASCII they join nothing
+    return fit_to_keep(text.replace(f"{workspace}/", ""), redact).strip()
+
+
+def _is_unseen(character: str) -> bool:
+    return unicodedata.category(character) in ("Cf", "Co")
 
 
 def objection(text: str) -> str:

@@ -5,19 +5,18 @@ import shutil
 import time
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from ...files.lock import locked
-from ...protocol.errors import SettingsError, ToolError, TransomError
+from ...protocol.errors import SettingsError, ToolError
 from ...protocol.messages import Json
-from ...protocol.text import did_you_mean, one_line
 from ...settings.home import replace_file
 from ...settings.learned import LEDGER, learning_folders
 from ...settings.reader import read_text
 from ...settings.schema import Settings
-from .comparison import Arm, Comparison, Outcome
-from .items import FOLDERS, MOST_SKILLS, NAME, Entry, Item, Kind, file_of, version_of
+from .comparison import Arm, Outcome
+from .items import FOLDERS, NAME, Entry, Item, Kind, file_of, version_of
 from .ledger import Damaged, append_journal, read_ledger, rebuilt, write_ledger
 
 _PATIENCE = 5.0
@@ -181,62 +180,6 @@ def opened(settings: Settings, scope: str) -> Generator[Store]:
         store = Store(scope, folder)
         yield store
         store.commit()
-
-
-@dataclass
-class Survey:
-    """What is known at one moment, the workspace's first."""
-
-    items: list[Item] = field(default_factory=list[Item])
-    comparison: Comparison = field(default_factory=Comparison)
-    problems: list[str] = field(default_factory=list[str])
-    unusable: list[str] = field(default_factory=list[str])
-    """The scopes whose ledger cannot be read."""
-
-    def find(self, wanted: str) -> Item:
-        wanted = wanted.removeprefix("workspace:")
-        for item in sorted(self.items, key=lambda each: each.id != wanted):
-            if wanted in (item.id, item.name):
-                return item
-        if self.unusable:
-            raise ToolError(" ".join(self.problems))
-        guess = did_you_mean(wanted[:100], (item.id for item in self.items))
-        raise ToolError(f"There is no item {one_line(wanted, 70)}; /learning lists them.{guess}")
-
-    def outranking(self, item: Item) -> Item | None:
-        """The workspace's item that takes the place of this one of the user's."""
-        rivals = (e for e in self.items if item.scope == "user" != e.scope and e.in_use)
-        return next((e for e in rivals if e.name == item.name or e.resembles(item)), None)
-
-    def twins(self, item: Item) -> list[Item]:
-        others = (e for e in self.items if e is not item and e.scope == item.scope and e.is_live)
-        return [each for each in others if item.is_live and each.resembles(item)]
-
-    def check_room(self, item: Item) -> None:
-        """Before `item` comes into use."""
-        others = [e for e in self.items if e.kind == "skill" and e.id != item.id and e.is_live]
-        if item.kind == "skill" and len(others) >= MOST_SKILLS:
-            raise ToolError(f"There are already {MOST_SKILLS} learned skills; delete one first.")
-
-
-def survey(settings: Settings, *, personal: bool = True) -> Survey:
-    """It makes no folder. Without `personal`, the user's own is not even read."""
-    found = Survey()
-    for scope, folder in learning_folders(settings).items():
-        if (scope == "user" and not personal) or not os.path.isdir(folder):
-            continue
-        try:
-            with opened(settings, scope) as store:
-                pass
-        except TransomError as error:
-            found.problems.append(str(error))
-            found.unusable.append(scope)
-            continue
-        found.items += store.items.values()
-        found.problems += store.problems
-        if scope == "workspace":
-            found.comparison = store.ledger.comparison
-    return found
 
 
 def repair(folder: Path) -> Path | None:

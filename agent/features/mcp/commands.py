@@ -43,9 +43,7 @@ async def run(api: PluginApi, hub: Hub, scope: Scope, rest: str, usage: str) -> 
 
 def _overview(api: PluginApi, hub: Hub, scope: Scope) -> str:
     settings, servers = scope.settings, hub.servers.values()
-    lines = [
-        f"{_MARKS[each.state]} {each.name}: {_state(api, hub, scope, each)}" for each in servers
-    ]
+    lines = [f"{_MARKS[each.state]} {each.name}: {_state(api, scope, each)}" for each in servers]
     lines += hub.problems
     if not settings.trust and os.path.lexists(settings.workspace / WORKSPACE_FILE):
         lines.append(f"{WORKSPACE_FILE} is ignored until you /trust this folder.")
@@ -59,7 +57,7 @@ def _overview(api: PluginApi, hub: Hub, scope: Scope) -> str:
     )
 
 
-def _state(api: PluginApi, hub: Hub, scope: Scope, server: Server) -> str:
+def _state(api: PluginApi, scope: Scope, server: Server) -> str:
     if server.state == "failed":
         return f"failed, {server.problem}"
     if server.state == "needs login":
@@ -79,7 +77,7 @@ def _state(api: PluginApi, hub: Hub, scope: Scope, server: Server) -> str:
 
 def _details(api: PluginApi, hub: Hub, scope: Scope, server: Server) -> str:
     config, offer = server.config, server.offer
-    lines = [f"{server.name}: {_state(api, hub, scope, server)}"]
+    lines = [f"{server.name}: {_state(api, scope, server)}"]
     lines.append(f"From {config.source}" + f": {config.target}" * bool(config.target))
     if offer:
         lines.append(one_line(offer.about))
@@ -135,7 +133,7 @@ async def _login(api: PluginApi, hub: Hub, scope: Scope, server: Server) -> str:
     await oauth.login(api.host, server.config.url, server.challenge, show)
     server.start()
     await hub.settle(scope, [server])
-    return f"Logged in. {server.name}: {_state(api, hub, scope, server)}."
+    return f"Logged in. {server.name}: {_state(api, scope, server)}."
 
 
 async def _logout(hub: Hub, server: Server) -> str:

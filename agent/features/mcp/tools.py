@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -12,6 +11,7 @@ from ...protocol.errors import ToolError
 from ...protocol.events import ToolOutput
 from ...protocol.messages import Json
 from ...protocol.text import counted, one_line, valid_unicode
+from ...tools.arguments import unpacked
 from ...tools.scope import Scope
 from ...tools.tool import Call, Result, Tool
 from . import schemas
@@ -38,7 +38,6 @@ _RESOURCE_TOOLS: dict[Role, OfferedTool] = {
         "read_resource", "Read a resource by its URI, or a filled-in template.", _URI, True
     ),
 }
-_DECODED = {"array": list, "object": dict, "boolean": bool, "integer": int, "number": int | float}
 
 
 @dataclass
@@ -70,11 +69,7 @@ class McpTool(Tool[Json]):
             kind = self.schema["properties"].get(name, {}).get("type")
             if value is None and isinstance(kind, str) and kind != "null" and name not in required:
                 del parsed[name]
-            elif isinstance(value, str) and (wanted := _DECODED.get(str(kind))):
-                with suppress(ValueError, RecursionError):
-                    if isinstance(decoded := json.loads(value, strict=False), wanted):
-                        parsed[name] = decoded
-        return parsed
+        return unpacked(parsed, self.schema)
 
     def action(self, args: Json, scope: Scope) -> Action:
         """An alias is judged under whichever of its two names the strictest rule covers."""

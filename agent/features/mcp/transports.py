@@ -15,6 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from ...protocol.text import valid_unicode
+from ...settings.hosts import is_loopback
 from ...settings.keys import Keys
 from .config import ServerConfig
 from .process import MAX_MESSAGE, ServerProcess
@@ -88,6 +89,7 @@ class Http:
         return httpx2.AsyncClient(
             headers=self._config.headers,
             auth=self._auth,
+            trust_env=not is_loopback(self._config.url),
             timeout=httpx2.Timeout(30, read=None),  # each request has its own limit
             event_hooks={"request": [self._sending], "response": [self._answered]},
         )

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
@@ -11,21 +10,16 @@ from ...files.lock import await_lock
 from ...files.write import check_writable, write_bytes
 from ...protocol.errors import ToolError
 from ...settings.reader import read_bytes
-from ...settings.secrets import without_secrets
+from ...settings.secrets import fit_to_keep
 from ...tools.scope import Scope
 from ...tools.uncancellable import finish
 
 MAX_BYTES = 50_000_000
 _LOCK_SECONDS = 30
-_INVISIBLE = re.compile(
-    r"[\u00ad\u180e\u200b\u2060-\u2064\ufeff\U000e0000-\U000e0fff]"
-    r"|[\u200c-\u200f\ufe00-\ufe0f]{3,}"
-)
-"""A model reads these and a person cannot. One or two joiners are part of emoji and scripts."""
 
 
 def cleaned(scope: Scope, text: str) -> str:
-    return without_secrets(scope.host.keys.redact(_INVISIBLE.sub("", text)))
+    return fit_to_keep(text, scope.host.keys.redact)
 
 
 @asynccontextmanager

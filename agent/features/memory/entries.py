@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...protocol.errors import ToolError
-from ...protocol.text import plain, valid_unicode
+from ...protocol.text import plain, valid_unicode, with_lf
 from ...settings.reader import encoding_of
 
 TITLE = "# Memory"
@@ -150,7 +150,7 @@ def addition(present: bytes, raw: str) -> bytes:
     if not text.strip():
         raw = f"{TITLE}\n\n{raw}"
     else:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        text = with_lf(text)
         last = text.rstrip().rpartition("\n")[2]
         ended = min(2, text[len(text.rstrip()) :].count("\n"))
         raw = "\n" * max(0, (1 if last.startswith(("- ", "  ")) else 2) - ended) + raw

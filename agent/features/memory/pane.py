@@ -38,7 +38,7 @@ class Pane:
             self._reading = self._api.spawn(self._read())
 
     def _viewers(self) -> list[Scope]:
-        return [scope for scope in self._api.scopes if scope.gate.attended and not scope.parent]
+        return [scope for scope in self._api.scopes if scope.faces_user]
 
     async def _opened(self, scope: Scope) -> None:
         if scope in self._viewers():

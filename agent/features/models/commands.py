@@ -10,6 +10,7 @@ from ...models.provider import Provider, profile_of
 from ...models.route import TIERS, Route
 from ...models.streaming import HttpProvider
 from ...plugins.registry import StartTurn
+from ...protocol.commands import first_word
 from ...protocol.errors import ModelError, SettingsError, ToolError
 from ...protocol.text import counted, did_you_mean, one_line
 from ...settings.schema import Classifier, Effort, ModelChoice, Tier
@@ -47,7 +48,7 @@ async def model(scope: Scope, rest: str) -> str:
 
 
 async def provider(scope: Scope, rest: str) -> str:
-    name, _, wanted = rest.partition(" ")
+    name, wanted = first_word(rest)
     models = scope.host.models
     if not name:
         here = _provider_name(scope)

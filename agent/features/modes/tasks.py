@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator
 from typing import Any, cast
 
+from ...protocol.commands import first_word
 from ...protocol.errors import ToolError
 from ...protocol.events import Event, FeatureUpdated, Rewound
 from ...protocol.messages import Json
@@ -98,7 +99,7 @@ async def remind(scope: Scope) -> None:
 
 async def command(scope: Scope, rest: str) -> str:
     tasks = copy.deepcopy(of(scope))
-    verb, _, what = rest.partition(" ")
+    verb, what = first_word(rest)
     match verb, what.strip():
         case "", _:
             return listing(tasks) or "There are no tasks. /todos add TEXT adds one."

@@ -1,11 +1,10 @@
 """`/peers` and `/inbox`."""
 
 import asyncio
-import time
 from pathlib import Path
 
 from ...protocol.errors import ToolError
-from ...protocol.text import counted, one_line
+from ...protocol.text import counted, moment, one_line
 from . import wording
 from .mailbox import HELD, RELEASED, Mail
 from .member import Member
@@ -66,7 +65,7 @@ def _entry(mail: Mail, number: str, state: str) -> str:
     letter = mail.letter
     if letter.silence:
         return wording.for_user(letter)
-    sent = time.strftime("%d %b %H:%M", time.localtime(letter.sent))
+    sent = moment(letter.sent)
     head = f"{number}{wording.sender(letter)} ({letter.level}) · {sent} · {state}"
     return f"{head}\n{wording.indented(letter.text)}"
 

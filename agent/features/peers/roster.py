@@ -43,7 +43,7 @@ class Roster:
         return self._members[scope.id]
 
     async def _opened(self, scope: Scope) -> None:
-        if scope.gate.attended and scope.parent is None:
+        if scope.faces_user:
             needed = asyncio.Event()
             self._joining[scope.id] = self._api.spawn(self._join(scope, needed)), needed
 

@@ -14,7 +14,8 @@ from ...protocol.decorator import MARK
 from ...protocol.errors import ModelError, ToolError, TransomError
 from ...protocol.events import Event, TextDelta, ThinkingDelta
 from ...protocol.messages import AssistantMessage, Json, Message, ToolMessage
-from ...tools.functions import Function, as_text, unpacked
+from ...tools.arguments import unpacked
+from ...tools.functions import Function, as_text
 from ...tools.tool import Call, Result, Tool
 from .guard import Guard, PluginFailed, as_type
 from .views import SessionView

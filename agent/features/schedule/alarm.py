@@ -39,7 +39,7 @@ class Alarm:
         log = scope.history.log
         if log.stored:  # if it was a scheduled run's, somebody has taken it up
             (log.folder / UNASKED_NAME).unlink(missing_ok=True)
-        if scope.host.resident and scope.gate.attended and scope.parent is None:
+        if scope.host.resident and scope.faces_user:
             asyncio.get_running_loop().call_later(_FIRST_LOOK_SECONDS, self.ring)
 
     async def _keep_time(self) -> None:

@@ -19,7 +19,7 @@ _PATIENCE_SECONDS = 45
 
 
 def listeners(api: PluginApi) -> list[Scope]:
-    return [scope for scope in api.scopes if scope.gate.attended and scope.parent is None]
+    return [scope for scope in api.scopes if scope.faces_user]
 
 
 class Courier:

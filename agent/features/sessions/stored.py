@@ -1,12 +1,11 @@
 """The commands that concern other sessions than the open one."""
 
 import asyncio
-import time
 
 from ...protocol.approvals import Approval
 from ...protocol.errors import ToolError
 from ...protocol.events import SessionChangeRequested
-from ...protocol.text import one_line
+from ...protocol.text import moment, one_line
 from ...store import copies
 from ...store.holder import held
 from ...store.sessions import StoredSession, find_session
@@ -94,7 +93,7 @@ async def _listing(scope: Scope, query: str) -> str:
     found = await asyncio.to_thread(listing, scope.settings.home, query, where, _LISTED + 1)
     lines: list[str] = []
     for each in found[:_LISTED]:
-        when = time.strftime("%d %b %H:%M", time.localtime(each.updated))
+        when = moment(each.updated)
         lines.append(f"{each.id}  {when}  {each.title}" + "  (this one)" * (each.id == scope.id))
         lines += [f"    {each.excerpt}"] * bool(each.excerpt)
     return "\n".join(lines + ["`transom sessions` has the older ones."] * (len(found) > _LISTED))

@@ -10,20 +10,20 @@ from functools import partial
 
 from ...gate.actions import UseTool
 from ...plugins.registry import SlashCommand, StartTurn
+from ...protocol.commands import first_word
 from ...protocol.errors import ToolError
 from ...protocol.messages import Json
-from ...protocol.text import did_you_mean
+from ...protocol.text import did_you_mean, slug
 from ...settings.edit import add_to_list, remove_from_list
 from ...settings.home import CONFIG_NAME
 from ...settings.load import origin_of
+from ...tools.arguments import json_object
 from ...tools.scope import Scope
 from ...tools.tool import Result
 from . import report, wording
 from .disclosure import Disclosure
-from .document import slug
 from .library import Skill
 from .live import Live
-from .offers import json_object
 from .scaffold import scaffold
 
 HINT = "[new|enable|disable|open|release|try|check NAME]"
@@ -174,8 +174,7 @@ def _first_word(text: str) -> tuple[str, str]:
         with suppress(ValueError):
             word, end = json.JSONDecoder().raw_decode(text)
             return word, text[end:].strip()
-    word, rest = [*text.split(maxsplit=1), "", ""][:2]
-    return word, rest
+    return first_word(text)
 
 
 def _arguments(text: str, properties: Json) -> Json:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, Literal, cast
 from unicodedata import normalize
 
+from ...context.tokens import estimate
 from ...protocol.messages import Json
 from ...protocol.text import nearest, one_line
 from ...settings.frontmatter import Frontmatter, read_frontmatter
@@ -55,15 +56,6 @@ class Document:
 
 def is_valid_name(name: str) -> bool:
     return name == name.lower() and _NAME.fullmatch(name) is not None
-
-
-def slug(name: str) -> str:
-    return re.sub(r"[\W_]+", "-", name.lower()).strip("-")
-
-
-def tokens(text: str) -> int:
-    """An estimate: each model counts in its own way."""
-    return (len(text.encode(errors="replace")) + 3) // 4
 
 
 def unreadable(name: str, file: str, line: int, why: str) -> Document:
@@ -157,7 +149,7 @@ def _breaches(head: Frontmatter, name: str, folder: str, file: str) -> list[tupl
     if unknown := [key for key in fields if key not in _SPECIFIED + _EXTENSIONS]:
         named = ", ".join(f"`{key}`{_meant(key)}" for key in unknown[:10])
         warn(unknown[0], f"not in the specification, and ignored: {named}")
-    if (size := tokens(head.body)) > _LONG_BODY_TOKENS:
+    if (size := estimate(head.body)) > _LONG_BODY_TOKENS:
         found.append(("advice", "", f"the body has about {size:,} tokens; move detail into files"))
     return found
 

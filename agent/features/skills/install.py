@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...files import fetch
-from ...protocol.text import one_line
-from .document import slug
+from ...protocol.text import one_line, slug
 from .library import Skill, skills_in
 
 

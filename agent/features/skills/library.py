@@ -10,14 +10,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from ...context.tokens import estimate
 from ...protocol.errors import ToolError
 from ...protocol.messages import Json
-from ...protocol.text import counted, did_you_mean, one_line, valid_unicode
+from ...protocol.text import counted, did_you_mean, one_line, slug, valid_unicode
 from ...settings.schema import Settings
 from ...tools.tool import ToolSet
 from .code import Code
 from .disk import Disk
-from .document import Document, Problem, slug, tokens
+from .document import Document, Problem
 from .scan import LEARNED, Found, Scan, Shelf, command_shelves, skill_shelves
 
 State = Literal["ready", "disabled", "broken", "untrusted", "shadowed"]
@@ -63,9 +64,9 @@ class Skill:
             "tools": list(self.code.tools) if self.code else built_in,
             "version": self.code.version if self.code else "",
             "body_version": zlib.crc32(self.document.body.encode("utf-8", "replace")),
-            "index_tokens": tokens(f"- {self.name}: {self.document.description}\n")
+            "index_tokens": estimate(f"- {self.name}: {self.document.description}\n")
             * (self.state == "ready" and self.document.for_model),
-            "body_tokens": tokens(self.document.body),
+            "body_tokens": estimate(self.document.body),
         }
 
 

@@ -1,13 +1,12 @@
 """The tools that open skills add to a request."""
 
-import json
 import re
-from typing import Any, cast
+from typing import Any
 
 from ...protocol.errors import ToolError
 from ...protocol.messages import Json
 from ...protocol.text import did_you_mean
-from ...tools.functions import unpacked
+from ...tools.arguments import json_object, unpacked
 from ...tools.scope import Scope
 from ...tools.tool import Call, Result, Tool, ToolGroup
 from .library import Skill
@@ -66,16 +65,6 @@ class FixedTool(Tool[tuple[Tool[Any], Any]]):
 
     def resolve(self, args: tuple[Tool[Any], Any]) -> tuple[Tool[Any], Any]:
         return args
-
-
-def json_object(value: Any) -> Json:
-    try:
-        value = json.loads(value, strict=False) if isinstance(value, str) else value
-    except (ValueError, RecursionError) as error:
-        raise ToolError(f"The arguments are not valid JSON ({error}).") from None
-    if not isinstance(value, dict):
-        raise ToolError("The arguments must be a JSON object.")
-    return cast(Json, value)
 
 
 def tools_by_skill(live: Live, scope: Scope) -> dict[str, list[Tool[Any]]]:

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from ...files.write import write_bytes
 from ...protocol.errors import SettingsError
+from ...protocol.text import slug
 from ...settings.schema import Settings
 from ...settings.workspace_state import WorkspaceState
 from . import code
-from .document import FILE, NAME_RULE, is_valid_name, slug
+from .document import FILE, NAME_RULE, is_valid_name
 
 _SKILL = """\
 ---

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...protocol.errors import SettingsError
+from ...settings.home import WORKSPACE_SHELVES
 from ...settings.learned import LEDGER, learning_folders, skills_in_use
 from ...settings.reader import read_text
 from ...settings.schema import Settings
@@ -22,8 +23,6 @@ MAX_FOLDERS = 2_000
 MAX_MODULES = 200
 LEARNED = {"workspace": "learned", "user": "learned (user)"}
 """The source of a learned skill, by its scope."""
-
-_IN_WORKSPACE = (".transom/skills", "skills", ".agents/skills", ".claude/skills")
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class Found:
 def skill_shelves(settings: Settings) -> list[Shelf]:
     own = (settings.home, Path.home() / ".agents", Path.home() / ".claude")
     return _distinct(
-        [Shelf(str(settings.workspace / name), "workspace") for name in _IN_WORKSPACE],
+        [Shelf(str(settings.workspace / name), "workspace") for name in WORKSPACE_SHELVES],
         [
             *(Shelf(str(folder / "skills"), "user") for folder in own),
             *(Shelf(str(folder), "settings") for folder in settings.skills_paths),

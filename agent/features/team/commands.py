@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from ...protocol import events
+from ...protocol.commands import first_word
 from ...protocol.errors import SessionError, ToolError
 from ...protocol.messages import Json
 from ...protocol.text import one_line
@@ -21,7 +22,7 @@ _MARKS = {"ok": "✓", "error": "✗", "refused": "⊘", "interrupted": "■"}
 
 
 async def run(team: Team, scope: Scope, rest: str) -> str:
-    verb, _, what = rest.strip().partition(" ")
+    verb, what = first_word(rest)
     match verb, what.strip():
         case "" | "tree", "":
             return "\n".join(_tree(team, scope))

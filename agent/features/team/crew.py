@@ -101,7 +101,7 @@ class Crew:
 
     def _can_wake(self, scope: Scope) -> bool:
         """Elsewhere the end of a turn is the end of the job, so the turn waits instead."""
-        is_users = scope.host.resident and scope.gate.attended and not scope.parent
+        is_users = scope.host.resident and scope.faces_user
         return is_users and scope.mode == "default"
 
     def _unread(self, scope: Scope) -> list[Run]:

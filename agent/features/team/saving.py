@@ -1,10 +1,7 @@
 """Changes to the team: all are checked before any is written, and the rest of a file stays."""
 
-import json
-import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from ...files import text as texts
 from ...files.edits import adopt_style
@@ -18,14 +15,13 @@ from ...settings.schema import Settings
 from ...tools.scope import Scope
 from . import tree
 from .places import home_folder, workspace_folder
-from .profile import MAIN, NAME, NAME_RULE, Profile, parse, split_tools
+from .profile import MAIN, NAME, NAME_RULE, Profile, parse
 from .reach import Tools
+from .rewriting import entry_for, with_entry, with_prompt
 from .team import Team
 
 FIELDS = ("description", "tools", "tier", "permission", "delegates", "prompt")
 _FOREIGN_KEYS = {"tier": "model", "permission": "permissionmode"}
-_BARE = re.compile(r"[^\W\d][\w ,./*()'-]*")
-_RESERVED = ("null", "true", "false", "yes", "no", "on", "off")
 
 
 class Refusal(ToolError):
@@ -101,8 +97,8 @@ def _written(profile: Profile | None) -> str:
     text = "---\n---\n"
     if profile and profile.name != MAIN:
         for field in ("description", "tools", "tier", "permission"):
-            text = _with_entry(text, field, _entry(field, getattr(profile, field)))
-        text = _with_prompt(text, profile.prompt)
+            text = with_entry(text, field, entry_for(field, getattr(profile, field)))
+        text = with_prompt(text, profile.prompt)
     return text
 
 
@@ -113,72 +109,11 @@ def _changed(text: str, path: Path, field: str, value: Any) -> tuple[str, Profil
         if not read_frontmatter(text).present:
             text = f"---\n---\n{text}"
         if field == "prompt":
-            text = _with_prompt(text, str(value or ""))
+            text = with_prompt(text, str(value or ""))
         else:
-            text = _with_entry(text, field, _entry(field, value))
+            text = with_entry(text, field, entry_for(field, value))
         if field in _FOREIGN_KEYS:  # which would otherwise speak when this one is taken out
-            text = _with_entry(text, _FOREIGN_KEYS[field], [])
+            text = with_entry(text, _FOREIGN_KEYS[field], [])
         return text, parse(text, path, "home")
     except YamlError as error:
         raise Refusal(field, error.problem + "." * (error.problem[-1] != "?")) from None
-
-
-def _entry(key: str, value: Any) -> list[str]:
-    if value is None or value == "":
-        return []
-    if isinstance(value, dict):
-        pairs = cast(Json, value).items()
-        lines = [f"  {_scalar(name)}: {_scalar(when or '')}".rstrip() for name, when in pairs]
-        return [f"{key}:", *lines] if lines else [f"{key}: []"]
-    if isinstance(value, list | tuple):
-        value = ", ".join(map(str, cast(list[Any], value))) or "none"
-    if key == "tools":
-        value = ", ".join(split_tools(str(value)))
-    return [f"{key}: {_scalar(value)}"]
-
-
-def _scalar(value: object) -> str:
-    text = " ".join(str(value).split())
-    is_plain = not text or (_BARE.fullmatch(text) and text.lower() not in _RESERVED)
-    return text if is_plain else json.dumps(text, ensure_ascii=False)
-
-
-def _split(text: str) -> tuple[list[str], int, int]:
-    """Its lines, and where among them the frontmatter opens and closes."""
-    lines = text.split("\n")
-
-    def first(start: int, fits: Callable[[str], object]) -> int | None:
-        return next((at for at in range(start, len(lines)) if fits(lines[at])), None)
-
-    opening = first(0, lambda line: "---" in line) or 0
-    closing = first(opening + 1, lambda line: re.fullmatch(r"(-{3,}|\.{3})\s*", line))
-    return lines, opening, closing or first(opening + 1, lambda line: line.strip() == "---") or 0
-
-
-def _with_prompt(text: str, prompt: str) -> str:
-    lines, _, closing = _split(text)
-    gap = [""] * (lines[closing + 1 : closing + 2] == [""] and len(lines) > closing + 2)
-    return "\n".join([*lines[: closing + 1], *gap, prompt.strip()]).rstrip() + "\n"
-
-
-def _with_entry(text: str, key: str, entry: list[str]) -> str:
-    """Put `entry` in the key's place, or at the end. Comments in and beside the old one stay."""
-    lines, opening, closing = _split(text)
-    own = [line for line in lines[opening + 1 : closing] if line.strip()[:1] not in ("", "#")]
-    indent = own[0][: len(own[0]) - len(own[0].lstrip())] if own else ""
-    begins = re.compile(rf"{indent}[\"']?{key}[\"']?\s*:", re.IGNORECASE)
-    start = end = next((at for at in range(opening, closing) if begins.match(lines[at])), closing)
-    for at in range(start, closing):
-        rest = lines[at].removeprefix(indent)
-        if at > start and re.match(r"[\"']?[\w-]+[\"']?\s*:(\s|$)", rest):
-            break
-        if rest.strip() and not rest.startswith("#"):
-            end = at + 1
-    comments = [] if key == "description" else _comments(lines[start:end])
-    new = [indent + line for line in (*comments, *entry)]
-    return "\n".join([*lines[:start], *new, *lines[end:]])
-
-
-def _comments(lines: list[str]) -> list[str]:
-    unquoted = (re.sub(r'"(?:[^"\\]|\\.)*"|(?<!\w)\'[^\']*\'', "", line) for line in lines)
-    return [found[1] for line in unquoted if (found := re.search(r"(?:^|\s)(#.*)", line))]

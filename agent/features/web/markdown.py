@@ -12,6 +12,7 @@ from typing import Any
 
 from markdownify import MarkdownConverter
 
+from ...protocol.text import fenced
 from .readable import readable
 
 _LANGUAGE = re.compile(r"\b(?:language|lang|highlight-source|highlight)-([\w+#]+)")
@@ -45,9 +46,8 @@ class _Converter(MarkdownConverter):
         near = [el, *list(el.parents)[:2]]
         classes = " ".join(" ".join(each.get("class") or ()) for each in near if each)
         language = found[1] if (found := _LANGUAGE.search(classes)) else ""
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
         code = text.strip("\n").rstrip()
-        return f"\n\n{fence}{language}\n{code}\n{fence}\n\n" if code else ""
+        return f"\n\n{fenced(code, language)}\n\n" if code else ""
 
     def convert_li(self, el: Any, text: str, parent_tags: Any) -> str:
         # The library counts an item's elders anew for each, which takes minutes in a long list.

@@ -15,6 +15,7 @@ from ...gate.addresses import parse_url
 from ...protocol.errors import ToolError
 from ...protocol.messages import Json
 from ...protocol.text import one_line
+from ...settings.hosts import is_loopback
 from .download import USER_AGENT, explain, read_at_most
 
 _MOST_BYTES = 5_000_000
@@ -58,7 +59,7 @@ def _ddgs_failure(error: Exception) -> ToolError:
 async def ask_service(service: str, url: str, key: str, query: str, count: int) -> list[Hit]:
     request, host = _request(service, url, key, query, count), parse_url(url).host
     request.headers.update({"User-Agent": USER_AGENT, "Accept": "application/json"})
-    is_local = host in ("localhost", "127.0.0.1", "::1")
+    is_local = is_loopback(str(request.url))
     # Redirects are not followed: they would carry the key elsewhere.
     client = await asyncio.to_thread(httpx2.AsyncClient, timeout=None, trust_env=not is_local)
     try:

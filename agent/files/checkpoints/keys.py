@@ -36,10 +36,3 @@ def key_marks(keys: Collection[str]) -> tuple[KeyMark, ...]:
                 digest = hashlib.sha256(form).hexdigest()
                 marks.append(KeyMark(form[-tail:].hex(), len(form), digest))
     return tuple(marks)
-
-
-def without_keys(text: str, keys: Collection[str]) -> str:
-    for key in keys:
-        if len(key) >= _SHORTEST:
-            text = text.replace(key, "[key]")
-    return text

@@ -15,8 +15,9 @@ from typing import Any, TypeVar
 
 from ...protocol.errors import ToolError
 from ...protocol.text import one_line
+from ...settings.keys import without_keys
 from .database import FILE, Halt, Halted
-from .keys import key_marks, without_keys
+from .keys import key_marks
 from .owners import Owner
 from .tree import Tree
 

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import httpx2
 
@@ -18,6 +18,7 @@ from ...files.lock import try_lock
 from ...protocol.errors import SettingsError, TransomError
 from ...protocol.messages import Json
 from ...protocol.text import one_line
+from ...settings.hosts import is_loopback
 from .files import Wanted, model_name, pick
 
 _SECONDS, _IDLE_TRIES = 30, 3
@@ -174,7 +175,7 @@ async def _hub() -> AsyncGenerator[httpx2.AsyncClient]:
             raise SettingsError("HF_TOKEN holds a character that no token has.")
         headers["Authorization"] = f"Bearer {token}"
     try:
-        nearby = urlsplit(_endpoint()).hostname in ("localhost", "127.0.0.1", "::1")
+        nearby = is_loopback(_endpoint())
         async with httpx2.AsyncClient(
             headers=headers, follow_redirects=True, timeout=_SECONDS, trust_env=not nearby
         ) as client:

@@ -25,8 +25,7 @@ def _screens() -> tuple[type, ...]:
     return (LearningScreen,)
 
 
-_HINT = "[on | off | show | accept | rollback | probation | delete | merge | repair]"
 FEATURE = Feature(
-    commands=(ScreenCommand("learning", "Review what was learned", _open, _HINT),),
+    commands=(ScreenCommand("learning", "Review what was learned", _open),),
     binding_owners=_screens,
 )

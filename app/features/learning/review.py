@@ -12,7 +12,7 @@ from textual.widgets import OptionList, Static
 
 from ....agent.features.learning import commands, report
 from ....agent.features.learning.items import Item, likeness
-from ....agent.features.learning.store import Survey, survey
+from ....agent.features.learning.survey import Survey, survey
 from ....agent.protocol.errors import TransomError
 from ....agent.protocol.text import one_line, plain
 from ....agent.tools.scope import Scope

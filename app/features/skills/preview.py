@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from ....agent.context.tokens import estimate
 from ....agent.features.skills import index, wording
-from ....agent.features.skills.document import tokens
 from ....agent.features.skills.offers import FIXED_TOOL
 from ....agent.protocol.messages import Json
 from ....widgets.lines.blocks import Block, Part, text_parts
@@ -46,4 +46,4 @@ def preview(files: SkillFiles, row: Json, *, fixed: bool) -> list[Section]:
 
 
 def _costed(heading: str, text: str) -> Section:
-    return Section(f"{heading} · ~{tokens(text):,} tokens", text)
+    return Section(f"{heading} · ~{estimate(text):,} tokens", text)

@@ -71,7 +71,7 @@ class Distiller:
         if self._api.host.settings.memory.distill == "off" or not self._folder.exists():
             return
         self._more = True
-        seen = [scope for scope in self._api.scopes if scope.gate.attended and not scope.parent]
+        seen = [scope for scope in self._api.scopes if scope.faces_user]
         if seen and (self._work is None or self._work[1].done()):
             self._work = seen[-1], self._api.spawn(self._run(seen[-1]))
 

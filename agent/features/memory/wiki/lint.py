@@ -13,7 +13,7 @@ from ....settings.reader import read_text
 from ....tools.scope import Scope
 from ..places import check_own_change, in_use, wiki_places
 from . import pages, writing
-from .pages import INDEX, Page
+from .pages import INDEX, Page, stem_for
 
 _CODE = re.compile(r"(?ms)^ *(```|~~~).*?^ *\1|`[^`\n]+`")
 _LINK = re.compile(r"\[\[([^\]|#\n]+)[^\]\n]*\]\]|\]\(<?(?![a-z][\w+.-]*:|#)([^)\s#>]+)")
@@ -55,13 +55,13 @@ def examine(folder: Path) -> tuple[int, list[str], dict[str, str]]:
                 repairs[name] = known[name].row() if name in known else ""
             listed.add(name)
     linked: set[str] = set()
-    by_slug = {_slug(name): name for name in known}
+    by_slug = {stem_for(name): name for name in known}
     for name, page in known.items():
         if page.problem or not page.summary:
             problems.append(f"{name}: {page.problem or 'it has no summary'}")
         for target, is_page in _links(page):
-            if is_page and _slug(target) in by_slug:
-                linked |= {by_slug[_slug(target)]} - {name}
+            if is_page and stem_for(target) in by_slug:
+                linked |= {by_slug[stem_for(target)]} - {name}
             elif not os.path.exists(folder / target):
                 problems.append(f"broken link: {name} → {target}")
     for name in sorted(known.keys() - listed):
@@ -85,7 +85,3 @@ def _links(page: Page) -> Iterator[tuple[str, bool]]:
     for named, path in dict.fromkeys(_LINK.findall(_CODE.sub("", page.body))):
         target = unquote(named or path).strip().removeprefix("./")
         yield target, bool(named) or (target.endswith(".md") and "/" not in target)
-
-
-def _slug(name: str) -> str:
-    return re.sub(r"[\W_]+", "-", name.removesuffix(".md").casefold()).strip("-")

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from ....protocol.errors import SettingsError, ToolError
-from ....protocol.text import one_line
+from ....protocol.text import one_line, slug
 from ....settings.frontmatter import read_frontmatter
 from ....settings.reader import YamlError, read_text
 from ..entries import entries
@@ -91,13 +91,17 @@ def path_for(place: Place, name: str) -> Path:
     name = name.strip().removesuffix(".md")
     if "/" in name or "\\" in name:
         raise ToolError("A page has a plain name, such as release-process, and no folder.")
-    slug = re.sub(r"[\W_]+", "-", name.casefold()).strip("-")[:60].rstrip("-")
+    stem = stem_for(name)
     for path in files(place.path):
-        if path.stem.casefold() in (name.casefold(), slug):
+        if path.stem.casefold() in (name.casefold(), stem):
             return path
-    if not slug or f"{slug}.md" in (INDEX, LOG):
+    if not stem or f"{stem}.md" in (INDEX, LOG):
         raise ToolError(f"`{name}` cannot name a page; the index and the log keep themselves.")
-    return place.path / f"{slug}.md"
+    return place.path / f"{stem}.md"
+
+
+def stem_for(name: str) -> str:
+    return slug(name.removesuffix(".md").casefold())[:60].rstrip("-")
 
 
 def page_id(place: Place, name: str) -> str:

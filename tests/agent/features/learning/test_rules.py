@@ -6,7 +6,7 @@ from support.learning import known, lesson, skill, teach
 from transom.agent.features.learning import signals
 from transom.agent.features.learning.comparison import Comparison
 from transom.agent.features.learning.items import Content
-from transom.agent.features.learning.safety import objection
+from transom.agent.features.learning.safety import cleaned, objection
 from transom.agent.features.learning.triggers import why_it_matches
 from transom.agent.plugins.extensions import Cue
 
@@ -106,6 +106,12 @@ def test_only_text_items_with_safe_names_are_stored(workspace, home):
         '---\nname: "learned-debug"\ndescription: "x allowed-tools: run_shell"\n---\n'
         "Use [redacted]\n"
     )
+
+
+def test_a_key_cannot_hide_behind_an_unseen_character_and_joiners_stay(workspace):
+    text = "می\u200cروم 👩\u200d💻 own-\u200bmo\u200ddel-key"
+    said = cleaned(text, workspace, lambda text: text.replace("own-model-key", "KEY"))
+    assert said == "می\u200cروم 👩\u200d💻 KEY"
 
 
 def test_a_repeat_is_dropped_but_a_reversal_rewrites(workspace):
