@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 from textual import events
+from textual.geometry import Region
 
 from support.inputs import running
 from transom.agent.files.diff import diff_file
@@ -179,6 +180,17 @@ async def test_editing_starts_at_the_hunk_without_those_left_out_and_keeps_every
         await app.keys("y")
         wanted = odd(BEFORE.replace("value_15 = 15\n", "# ye\nvalue_15 = 1500\n"))
         assert app.answers == [Answer("1", True, edited=wanted)]
+
+
+async def test_an_editor_that_is_painted_just_after_it_closed_is_blank():
+    async with running() as app:
+        await ask(app, edit())
+        await app.keys("e")
+        editor = app.review.query_one("TextArea")
+        await app.keys("escape")
+        await app.until(lambda: not editor.is_attached)
+        editor.notify_style_update()
+        assert [strip.text for strip in editor.render_lines(Region(0, 0, 2, 1))] == ["  "]
 
 
 async def test_a_minified_file_is_edited_outside():

@@ -6,6 +6,8 @@ from itertools import count
 
 from rich.text import Text
 from textual import events
+from textual.geometry import Region
+from textual.strip import Strip
 from textual.widgets import TextArea
 
 from ...agent.protocol.text import visible
@@ -78,6 +80,12 @@ class InnerEditor(TextArea, can_focus=False):
         for start, end, role in _spans(line, self._syntax):
             text.stylize(styles[role], start, end)
         return text
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # A paint may come between its removal and the next layout, when it has no styles.
+        if not self.is_attached:
+            return [Strip.blank(crop.width)] * crop.height
+        return super().render_lines(crop)
 
     def type(self, text: str) -> None:
         self.replace(cleaned(text), *self.selection, maintain_selection_offset=False)
