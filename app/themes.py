@@ -1,5 +1,6 @@
 """Colour themes: YAML files, bundled or in the home's `themes/`."""
 
+import re
 from pathlib import Path
 
 from textual.color import Color, ColorParseError
@@ -8,7 +9,7 @@ from textual.theme import Theme
 from ..agent.protocol.errors import SettingsError
 from ..agent.protocol.messages import Json
 from ..agent.protocol.text import nearest
-from ..agent.settings.reader import place_of, read_mapping
+from ..agent.settings.reader import place_of, read_mapping, read_text
 
 BUNDLED = Path(__file__).parent.parent / "themes"
 DEFAULT, COLOURLESS = "transom", "terminal"
@@ -29,6 +30,9 @@ def read_theme(path: Path) -> Json:
     """A theme's values. What the file leaves out comes from the bundled dark or light one."""
     given = read_mapping(path)
     given.pop("name", None)
+    # Without its quotes a colour is a comment, which must not pass for an entry left empty.
+    unquoted = re.findall(r"(\w+)\s*:\s*#\w", read_text(path))
+    given = {key: value for key, value in given.items() if value is not None or key in unquoted}
     for key, value in given.items():
         if key not in _KEYS:
             closest = nearest(key, _KEYS, cutoff=0)

@@ -8,6 +8,8 @@ import pytest
 from support.kernel import running
 from transom.agent import SettingsError, load_settings
 from transom.agent.features.mcp.config import claims
+from transom.agent.features.team.profile import parse
+from transom.agent.features.team.rewriting import with_entry
 from transom.agent.settings.reader import read_json
 from transom.app.themes import read_theme
 
@@ -90,3 +92,19 @@ def test_a_mistake_names_its_line(home, text, words):
     (home / "config.yaml").write_text(text)
     with pytest.raises(SettingsError, match=words):
         load_settings()
+
+
+def test_a_themes_empty_entry_is_its_default_but_an_unquoted_colour_is_not(tmp_path):
+    (path := tmp_path / "theme.yaml").write_text("muted:\nprimary:  # later\n")
+    assert read_theme(path)["muted"].startswith("#")
+    path.write_text("muted: #808080\n")
+    with pytest.raises(SettingsError, match="in quotes"):
+        read_theme(path)
+
+
+def test_a_profiles_repeated_key_is_saved_once_and_a_cut_description_is_remarked_on(tmp_path):
+    text = "---\ntier: fast  # cheap\ndescription: Reviews PR #12\ntier: fast\n---\nReview."
+    saved = with_entry(text, "tier", ["tier: deep"])
+    profile = parse(saved, tmp_path / "review.md", "home")
+    assert (profile.tier, "# cheap" in saved) == ("deep", True)
+    assert "starts a comment" in profile.remarks[0][1]

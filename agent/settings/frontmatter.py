@@ -15,8 +15,10 @@ _OPENING = re.compile(r"[\s\ufeff\u200b]*-{3,}[^\S\n]*\n")
 _CLOSING = re.compile(r"^(?:-{3,}|\.{3})[^\S\n]*$", re.MULTILINE)
 _INDENTED_CLOSING = re.compile(r"^[^\S\n]+-{3}[^\S\n]*$", re.MULTILINE)
 _KEY = re.compile(r"([A-Za-z_][\w-]*)[^\S\n]*:(?=\s|$)")
+_INNER_KEY = re.compile(r"""(?m)(?:^|[{,])[\s"']*([^\s"':{,][^\n"':{,]*?)["'\s]*:""")
 _SIMPLE = re.compile(r"\w(?:[^:#\n]|:(?=\S)|(?<=\S)#)*")
 _ANCHOR_OR_NESTING = re.compile(r"(?<!\w)&[\w-]|(?:[-?]\s+){8}")
+CUT_BY_COMMENT = "` #` starts a comment; quote the text to keep it"
 _MAX_CHARS = 64_000
 _MAX_QUICK_CHARS = 4_000
 
@@ -31,6 +33,10 @@ class Frontmatter:
     """Each value as it stands in the file."""
     lines: dict[str, int] = field(default_factory=dict[str, int])
     repairs: list[tuple[int, str]] = field(default_factory=list[tuple[int, str]])
+
+    def is_cut_by_comment(self, key: str) -> bool:
+        """As `description: Reviews PR #12` is."""
+        return re.match(r"\w.*\s#\S", self.written.get(key, "")) is not None
 
 
 def read_frontmatter(text: str) -> Frontmatter:
@@ -48,6 +54,8 @@ def read_frontmatter(text: str) -> Frontmatter:
     try:
         _read_entries(head, first, found)
     except YamlError as error:
+        if not error.is_slip:
+            raise
         # Quoted keys, anchors and the like make sense only in the whole document.
         try:
             whole = parse_yaml(head)
@@ -74,6 +82,8 @@ def _read_entries(head: str, first: int, found: Frontmatter) -> None:
         try:
             value = written if _SIMPLE.fullmatch(written) else _parse(written)
         except YamlError as error:
+            if not error.is_slip:  # again, for the lines as the file counts them
+                parse_yaml("\n" * (number - 1) + f"key: {written}\n")
             if not _is_prose(lines):
                 line = number + min(error.line, written.count("\n") + 1) - 1
                 raise YamlError(line, f"`{key}` is not valid YAML ({error.problem})") from None
@@ -110,9 +120,12 @@ def _parse(written: str) -> Any:
 
 
 def _is_tame(entry: str) -> bool:
-    """Short, without an anchor, and not deeply nested."""
+    """Short, without an anchor or a repeated key, and not deeply nested."""
+    if len(entry) >= _MAX_QUICK_CHARS:
+        return False
+    keys = _INNER_KEY.findall(entry)
     shallow = entry.count("[") + entry.count("{") < MAX_DEPTH
-    return len(entry) < _MAX_QUICK_CHARS and shallow and not _ANCHOR_OR_NESTING.search(entry)
+    return shallow and len(keys) == len(set(keys)) and not _ANCHOR_OR_NESTING.search(entry)
 
 
 def _is_prose(lines: list[str]) -> bool:

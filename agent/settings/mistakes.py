@@ -1,8 +1,8 @@
 """Turns a validation failure into sentences that name the place, the key and the cure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
@@ -25,6 +25,9 @@ def validated(data: Json, source: str | Path) -> Settings:
     try:
         return Settings(**data)
     except ValidationError as error:
+        blanks = {detail["loc"] for detail in error.errors() if detail["input"] is None}
+        if (filled := _without(data, blanks)) != data:
+            return validated(filled, source)
         lines = [
             f"{where(*detail['loc'])}: {_explain(detail, str(source))}" for detail in error.errors()
         ]
@@ -39,6 +42,20 @@ def every_setting(
         yield prefix + name, field
         if isinstance(field.default, BaseModel):
             yield from every_setting(type(field.default), f"{prefix}{name}.")
+
+
+def _without(value: Any, blanks: set[tuple[int | str, ...]], at: tuple[int | str, ...] = ()) -> Any:
+    """An entry or a list item that was left empty means nothing."""
+
+    def kept(pairs: Iterable[tuple[Any, Any]]) -> Json:
+        filled = (
+            (key, each) for key, each in pairs if each is not None or (*at, key) not in blanks
+        )
+        return {key: _without(each, blanks, (*at, key)) for key, each in filled}
+
+    if isinstance(value, list):
+        return list(kept(enumerate(cast(list[Any], value))).values())
+    return kept(cast(Json, value).items()) if isinstance(value, dict) else value
 
 
 def _explain(detail: ErrorDetails, source: str) -> str:
@@ -60,7 +77,9 @@ def _explain(detail: ErrorDetails, source: str) -> str:
 
 def _unknown(key: str) -> str:
     keys = [name for name, _ in every_setting()]
-    leaf = key.rpartition(".")[2]
+    section, _, leaf = key.rpartition(".")
+    if key in keys:
+        return f"`{key}` must be nested: put `{leaf}:` on an indented line below `{section}:`."
     misplaced = [name for name in keys if name.rpartition(".")[2] == leaf]
     closest = misplaced[0] if misplaced else nearest(key.lower(), keys, cutoff=0)
     return f"`{one_line(key, 60)}` is not a setting. The nearest is `{closest}`."

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from ..protocol.errors import SettingsError
 from ..protocol.text import with_lf
+from .yaml_layout import layouts
 
 MAX_BYTES = 1_000_000
 
@@ -23,9 +24,11 @@ BOMS = (
 
 
 class YamlError(SettingsError):
-    def __init__(self, line: int, problem: str) -> None:
+    def __init__(self, line: int, problem: str, *, is_slip: bool = True) -> None:
         super().__init__(f"line {line}: {problem}")
         self.line, self.problem = line, problem
+        self.is_slip = is_slip
+        """False past a limit and for what is ambiguous, which no repair may hide."""
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
@@ -74,16 +77,33 @@ def legacy_encoding(data: bytes) -> str:
 
 def parse_yaml(text: str) -> Any:
     """Parse one YAML document. Raises `YamlError`, with a line counted from 1."""
+    return parse_tidied(text)[1]
+
+
+def parse_tidied(text: str) -> tuple[str, Any]:
+    """Also gives the text as it was understood, in which the lines have kept their numbers."""
+    errors: list[YamlError] = []
+    for tidy in layouts(text):
+        try:
+            return tidy, _load(tidy)
+        except YamlError as error:
+            if not error.is_slip:
+                raise
+            errors.append(error)
+    raise max(errors, key=lambda error: error.line)
+
+
+def _load(text: str) -> Any:
     import yaml
 
-    from .yaml_limits import CheckedLoader
+    from .yaml_limits import CheckedLoader, Refused
 
-    lines = [_spaced_indent(line) for line in text.split("\n")]
     try:
-        return yaml.load("\n".join(lines), CheckedLoader)
+        return yaml.load(text, CheckedLoader)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        raise YamlError(mark.line + 1 if mark else 1, error.problem or "not valid YAML") from None
+        mark, problem = error.problem_mark or error.context_mark, error.problem or "not valid YAML"
+        is_slip = not isinstance(error, Refused)
+        raise YamlError(mark.line + 1 if mark else 1, problem, is_slip=is_slip) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise YamlError(line, "a control character is not allowed here") from None
@@ -123,10 +143,3 @@ def place_of(path: Path, keys: Iterable[object]) -> str:
         if found := pattern.search(text, at or 0):
             at = found.start(1)
     return str(path) if at is None else f"{path}, line {text.count(chr(10), 0, at) + 1}"
-
-
-def _spaced_indent(line: str) -> str:
-    """YAML forbids tabs where editors put them, and pasted text brings no-break spaces."""
-    body = line.lstrip(" \t\xa0")
-    indent = line[: len(line) - len(body)].replace("\xa0", " ").expandtabs(4)
-    return indent + re.sub(":[\t\xa0]", ": ", body.rstrip(" \t"), count=1).replace("\t#", " #")

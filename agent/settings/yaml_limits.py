@@ -11,14 +11,39 @@ _TOO_LARGE = f"more than {MAX_VALUES:,} values or {MAX_DEPTH} levels"
 _LONGEST_NUMBER = 1_000
 
 
+class Refused(ConstructorError):
+    """Past a limit, or ambiguous. It is no slip that could be read in another way."""
+
+
+class _AsTyped:
+    """A number such as 3.10 or 0123, which stays as it was typed where text is wanted."""
+
+    typed = ""
+
+    def __str__(self) -> str:
+        return self.typed
+
+
+class _Integer(_AsTyped, int): ...
+
+
+class _Float(_AsTyped, float): ...
+
+
 class CheckedLoader(yaml.SafeLoader):
     _composed = 0
+
+    def peek(self, index: int = 0) -> str:
+        """A tab separates as a space does. Values are not read through this, and keep theirs."""
+        found = cast(Any, super()).peek(index)
+        return " " if found == "\t" else found
 
     def get_single_data(self) -> Any:
         try:
             return cast(Any, super()).get_single_data()
         except RecursionError:
-            raise ConstructorError(problem=f"nested deeper than {MAX_DEPTH} levels") from None
+            problem, mark = f"nested deeper than {MAX_DEPTH} levels", cast(Any, self).get_mark()
+            raise Refused(problem=problem, problem_mark=_as_edited(mark)) from None
         except (ValueError, OverflowError):
             problem, mark = "an escape or a number is out of range", cast(Any, self).get_mark()
             raise ConstructorError(problem=problem, problem_mark=_as_edited(mark)) from None
@@ -29,14 +54,14 @@ class CheckedLoader(yaml.SafeLoader):
     def fetch_flow_collection_start(self, TokenClass: Any) -> None:
         """The scanner looks far ahead, at a cost that grows with each open bracket."""
         if self.flow_level > MAX_DEPTH:
-            raise ConstructorError(problem=_TOO_LARGE, problem_mark=cast(Any, self).get_mark())
+            raise Refused(problem=_TOO_LARGE, problem_mark=cast(Any, self).get_mark())
         cast(Any, super()).fetch_flow_collection_start(TokenClass)
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         """Counts while reading, since reading a large file to its end is slow."""
         self._composed += 1
         if self._composed > MAX_VALUES:
-            raise ConstructorError(problem=_TOO_LARGE, problem_mark=cast(Any, self).get_mark())
+            raise Refused(problem=_TOO_LARGE, problem_mark=cast(Any, self).get_mark())
         return cast(Any, super()).compose_node(parent, index)
 
     def construct_document(self, node: yaml.Node) -> Any:
@@ -48,7 +73,11 @@ class CheckedLoader(yaml.SafeLoader):
         try:
             if kind in ("int", "float") and len(node.value) > _LONGEST_NUMBER:
                 raise ValueError
-            return cast(Any, super()).construct_object(node, deep)
+            value = cast(Any, super()).construct_object(node, deep)
+            if kind in ("int", "float") and str(value) != node.value:
+                value = _Integer(value) if kind == "int" else _Float(value)
+                value.typed = node.value
+            return value
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
             # Such as the date 2026-13-45, or `!!int` before a word.
             problem = f"this is no valid {kind}; put it in quotes if it is text"
@@ -78,7 +107,7 @@ def _joined(first_key: yaml.Node, first: yaml.Node, key: yaml.Node, again: yaml.
         return first
     line = _as_edited(first_key.start_mark).line + 1
     problem = f"`{key.value}` is also set on line {line}, to another value"
-    raise ConstructorError(problem=problem, problem_mark=key.start_mark)
+    raise Refused(problem=problem, problem_mark=key.start_mark)
 
 
 def _boolean(loader: CheckedLoader, node: yaml.Node) -> object:
@@ -112,5 +141,5 @@ def _check_size(root: yaml.Node) -> None:
         node, depth = pending.pop()
         count += 1
         if depth > MAX_DEPTH or count > MAX_VALUES:
-            raise ConstructorError(problem=_TOO_LARGE, problem_mark=node.start_mark)
+            raise Refused(problem=_TOO_LARGE, problem_mark=node.start_mark)
         pending += [(child, depth + 1) for child in _children(node)]

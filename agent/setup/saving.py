@@ -117,7 +117,10 @@ def _file_away_endpoint(path: Path) -> None:
     former = _former_provider(old)
     if old.model_fields_set.intersection(keys) and (former or old.api_key or old.api_key_env):
         written = read_mapping(path)
-        moved = {key: written[key] for key in keys if written.get(key) is not None}
+        moved: Json = {
+            key: str(written[key]) for key in ENDPOINT_KEYS if written.get(key) is not None
+        }
+        moved |= {"context_window": old.context_window} if old.context_window else {}
         _change_provider(path, former or "former", moved)
         for key in moved:
             _set(path, key, None)

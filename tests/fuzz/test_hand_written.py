@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from support.fuzz import joined, seeded
 from transom.agent.protocol.errors import SettingsError
+from transom.agent.settings.edit import change_setting
 from transom.agent.settings.frontmatter import read_frontmatter
 from transom.agent.settings.reader import (
     MAX_BYTES,
@@ -166,3 +167,16 @@ def test_a_file_of_the_largest_size_is_refused_without_rereading_it(piece):
     filling = piece * (MAX_BYTES // len(piece.encode()))
     with pytest.raises(YamlError):
         read_frontmatter(f"---\na: b{filling}c\n---\n")
+
+
+@seeded(150)
+@given(documents)
+def test_a_setting_is_saved_beside_all_that_was_there_or_the_file_is_untouched(tmp_path, text):
+    (path := tmp_path / "config.yaml").write_text(text)
+    try:
+        before = read_mapping(path)
+        change_setting(path, "ui.theme", lambda _: "daylight")
+    except SettingsError:
+        assert path.read_text() == text
+    else:
+        assert read_mapping(path) == before | {"ui": {"theme": "daylight"}}

@@ -65,7 +65,7 @@ async def _switch(manager: Manager, scope: Scope, name: str, *, on: bool) -> str
 
 def _has_switch(file: Path, name: str) -> bool:
     plugins: Json = read_mapping(file).get("plugins") or {}
-    return "enabled" in plugins.get(name, ())
+    return "enabled" in (plugins.get(name) or ())
 
 
 def _outcome(manager: Manager, name: str, success: str) -> str:

@@ -9,7 +9,7 @@ from unicodedata import normalize
 from ...context.tokens import estimate
 from ...protocol.messages import Json
 from ...protocol.text import nearest, one_line
-from ...settings.frontmatter import Frontmatter, read_frontmatter
+from ...settings.frontmatter import CUT_BY_COMMENT, Frontmatter, read_frontmatter
 from ...settings.reader import YamlError
 
 FILE = "SKILL.md"
@@ -126,8 +126,8 @@ def _breaches(head: Frontmatter, name: str, folder: str, file: str) -> list[tupl
         found.append(("error", "description", "it has no `description`"))
     elif not isinstance(fields["description"], str):
         warn("description", "`description` should be text; put it in quotes")
-    elif re.match(r"\w.*\s#\S", head.written.get("description", "")):
-        found.append(("advice", "description", "` #` starts a comment; quote the text to keep it"))
+    elif head.is_cut_by_comment("description"):
+        found.append(("advice", "description", CUT_BY_COMMENT))
     if not _text(head, "name"):
         warn("name", "it has no `name`, so the folder's is used")
     elif not is_valid_name(name):

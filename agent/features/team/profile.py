@@ -9,7 +9,7 @@ from typing import Any, Literal, cast
 from ...models.route import TIERS
 from ...protocol.messages import PERMISSIONS, Permission
 from ...protocol.text import did_you_mean, nearest, one_line, plain
-from ...settings.frontmatter import Frontmatter, read_frontmatter
+from ...settings.frontmatter import CUT_BY_COMMENT, Frontmatter, read_frontmatter
 from ...settings.reader import YamlError
 from ...settings.schema import Tier
 
@@ -98,6 +98,8 @@ def parse(text: str, path: Path, source: Source) -> Profile:
         for key in head.fields
         if key not in _KEYS and (meant := nearest(key, _KEYS, 0.8))
     ]
+    if head.is_cut_by_comment("description"):
+        remarks.append((head.lines["description"], CUT_BY_COMMENT))
     name = "-".join((_text(head, "name") or path.stem).lower().split())
     if not NAME.fullmatch(name):
         raise YamlError(head.lines.get("name", 1), NAME_RULE)

@@ -65,6 +65,9 @@ def with_entry(text: str, key: str, entry: list[str]) -> str:
             end = at + 1
     comments = [] if key == "description" else _comments(lines[start:end])
     new = [indent + line for line in (*comments, *entry)]
+    if any(map(begins.match, lines[end:closing])):  # it is repeated; the last takes the value
+        kept = [indent + line for line in comments]
+        return with_entry("\n".join([*lines[:start], *kept, *lines[end:]]), key, entry)
     return "\n".join([*lines[:start], *new, *lines[end:]])
 
 

@@ -68,9 +68,12 @@ def test_a_description_is_read_as_it_was_meant(written, meant, warns):
         ("---\nname: demo\ndescription: [half\n---\n", 3, "not valid YAML"),
         ('---\nname: demo\ndescription: "half\n---\n', 3, "not valid YAML"),
         ("---\ndescription: a\ndescription: b\n---\n", 3, "also set on line 2"),
-        ("---\ndescription: a\nx:\n  " + "- " * 5_000 + "\n---\n", 3, "not valid YAML"),
+        ("---\ndescription: a\nx:\n  " + "- " * 5_000 + "\n---\n", 4, "32 levels"),
+        ("---\ndescription: a\nx: " + "[" * 3_000 + "]" * 3_000 + "\n---\n", 3, "32 levels"),
+        ("---\ndescription: a\nx:\n  y: 1\n  'y': 2\n---\n", 5, "also set on line 4"),
+        ("---\ndescription: a\nx: {y: 1, y: 2}\n---\n", 3, "also set on line 3"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_what_cannot_be_recovered_is_an_error_with_its_line(text, line, why):
     [problem] = parse_skill(text, "demo").problems

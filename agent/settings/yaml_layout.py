@@ -1,0 +1,56 @@
+"""Respaces YAML: it forbids tabs where editors put them, and pasted text has no-break spaces."""
+
+import re
+from collections.abc import Iterator
+
+_BLANKS = " \t\xa0"
+_TAB_WIDTHS = (4, 2, 8)
+_OPENS_BLOCK = re.compile(r"[:-]\s+[|>][-+\d]*(?:\s+#.*)?$")
+_DASHES = re.compile(r"(?:-[ \t]+)*")
+
+
+def layouts(text: str) -> Iterator[str]:
+    """The ways to read its indentation, the likeliest first. Lines keep their numbers."""
+    lines = _without_closing_rule(text.split("\n"))
+    indents = {mark for line in lines for mark in _indent(line)}
+    for width in _TAB_WIDTHS if {" ", "\t"} <= indents else _TAB_WIDTHS[:1]:
+        yield "\n".join(_respaced(lines, width))
+
+
+def _without_closing_rule(lines: list[str]) -> list[str]:
+    """Written as frontmatter is, it would end with a second, empty document."""
+    said = [at for at, line in enumerate(lines) if line.strip()[:1] not in ("", "#")]
+    if said and lines[said[-1]].rstrip() == "---":
+        lines[said[-1]] = ""
+    return lines
+
+
+def _respaced(lines: list[str], width: int) -> Iterator[str]:
+    def spaced(indent: str) -> str:
+        return indent.replace("\xa0", " ").expandtabs(width)
+
+    parent: int | None = None  # the depth of the key whose `|` or `>` block this is
+    margin = ""
+    for line in lines:
+        indent = _indent(line)
+        body = line[len(indent) :]
+        if parent is not None and body and len(spaced(indent)) > parent:
+            spaces = indent[: len(indent) - len(indent.lstrip(" "))]
+            margin = margin or (spaces if len(spaces) > parent else indent)
+            outer = margin if line.startswith(margin) else indent
+            yield spaced(outer) + line[len(outer) :]  # what is inside a block is its text
+        elif not body:
+            yield spaced(indent)
+        else:
+            dashes = _DASHES.match(body)
+            lead = spaced(indent + (dashes[0] if dashes else ""))
+            rest = body[dashes.end() if dashes else 0 :].rstrip(" \t")
+            rest = re.sub(r"^([\w.-]+):[\t\xa0]", r"\1: ", rest)
+            yield lead + rest
+            parent, margin = None, ""
+            if not rest.startswith("#") and _OPENS_BLOCK.search(lead + rest):
+                parent = len(spaced(indent) if rest[:1] in "|>" else lead)
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(_BLANKS))]
