@@ -20,6 +20,7 @@ from . import (
     peers,
     permissions,
     plugins,
+    saved_settings,
     schedule,
     sessions,
     side_chat,
@@ -32,7 +33,8 @@ from . import (
 
 # Prompt sections and tools keep this order.
 BUILT_IN: dict[str, Activate] = {
-    "insight": insight.activate,  # first, so that its cost limit precedes any side request
+    "settings": saved_settings.activate,  # first, so that the others see the new ones
+    "insight": insight.activate,  # early, so that its cost limit precedes any side request
     "instructions": instructions.activate,
     "memory": memory.activate,
     "skills": skills.activate,

@@ -105,8 +105,9 @@ def _assemble(config: Path | None, above: list[Json], cwd: Path) -> Settings:
             own = _harmless_part(own, below.get("permission", "ask"), withheld)
 
     files = tuple(path for path in (user_file, own_file, config) if path)
+    pinned = [above[0] | {"workspace": workspace}, *above[1:]]  # a running session cannot move
     origin = Origin(
-        partial(_assemble, config, above, cwd), files, tuple(withheld), frozenset(above[-1])
+        partial(_assemble, config, pinned, cwd), files, tuple(withheld), frozenset(above[-1])
     )
     return _complete([below, own, extra, *above, {"home": home}], cwd, origin)
 

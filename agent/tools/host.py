@@ -50,9 +50,7 @@ class Host:
 
     def reload_settings(self) -> None:
         """Read the settings again, after a change to a file, to trust or to the saved rules."""
-        self._adopt(origin_of(self.settings).reload())
-        for listener in list(self.on_settings):
-            listener()
+        self._change_to(origin_of(self.settings).reload())
 
     def provider(self) -> Provider | None:
         """The present model: the newest session's, else the one that the settings name."""
@@ -78,7 +76,15 @@ class Host:
         self.state.update(
             rules={**saved, kind: list(dict.fromkeys([*saved.get(kind, ()), *rules]))}
         )
-        self.reload_settings()
+        # Not by reading the files, or a mistake in one would keep the rule from holding.
+        held = self.settings.rules
+        added = held.model_copy(update={kind: (*dict.fromkeys((*getattr(held, kind), *rules)),)})
+        self._change_to(self.settings.model_copy(update={"rules": added}))
+
+    def _change_to(self, settings: Settings) -> None:
+        self._adopt(settings)
+        for listener in list(self.on_settings):
+            listener()
 
     def _adopt(self, settings: Settings) -> None:
         self.settings = settings

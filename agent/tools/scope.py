@@ -16,7 +16,7 @@ from ..gate.gate import Gate
 from ..models.provider import Request, profile_of
 from ..models.route import Route
 from ..protocol.bus import Emit
-from ..protocol.errors import ToolError
+from ..protocol.errors import SettingsError, ToolError
 from ..protocol.events import Event, Level, Notice, UsageUpdated
 from ..protocol.messages import Json
 from ..settings.schema import Settings
@@ -87,7 +87,7 @@ class Scope:
             Approvals(self.emit),
             attended=attended,
             readable=lambda: [*self._output_folders(), *oversight.readable_for(self)],
-            save_rules=host.save_rules,
+            save_rules=self._save_rules,
             objections=lambda attempt: oversight.objections(self, attempt),
         )
         if delegation:
@@ -206,6 +206,13 @@ class Scope:
             parent.emit(UsageUpdated(history.last_usage, history.total_usage, history.cost))
 
         self.history.on_spent = charge
+
+    def _save_rules(self, rules: tuple[str, ...]) -> None:
+        """What was approved goes ahead, even if the rule cannot be kept."""
+        try:
+            self.host.save_rules(rules)
+        except SettingsError as error:
+            self.notify(f"The rule was not saved. {error}", "warning")
 
     def _output_folders(self) -> list[Path]:
         return [self.outputs.folder, *(self.parent._output_folders() if self.parent else ())]

@@ -158,3 +158,69 @@ def test_a_key_does_not_follow_the_base_url_to_another_port(home):
     write(home / "config.yaml", "base_url: http://127.0.0.1:1/v1\napi_key: sk-0123456789")
     assert load_settings(base_url="http://127.0.0.1:1/other/v1").api_key
     assert load_settings(base_url="http://127.0.0.1:2/v1").api_key is None
+
+
+def test_the_workspace_stays_when_the_settings_are_read_again(home, workspace, tmp_path):
+    write(home / "config.yaml", f"workspace: {workspace}")
+    settings = load_settings()
+    write(home / "config.yaml", f"workspace: {tmp_path}")
+    assert origin_of(settings).reload().workspace == workspace
+
+
+def test_a_number_stays_as_typed_where_text_is_wanted(home):
+    text = "model: 3.10\napi_key: 01234567\ntemperature: 0.50\nmax_tokens: 1_000\n"
+    write(home / "config.yaml", text + "mcp: {servers: {s: {args: [3.10, 12:30]}}}")
+    got = load_settings()
+    assert (got.model, got.api_key.get_secret_value()) == ("3.10", "01234567")
+    assert (got.temperature, got.max_tokens) == (0.5, 1000)
+    assert [*map(str, got.mcp.servers["s"]["args"])] == ["3.10", "12:30"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "rules:\n  ask: []\n\tdeny: [read(a), read(b)]",
+        "rules:\n\tdeny:\n\t-\tread(a)\n\t-\t'read(b)'",
+        "rules: {deny:\t[read(a),\tread(b)]}",
+        "rules:\n  deny:\n  - read(a)\n  -\n  - read(b)\nplugins:\n  x:\nproviders:\n  y:",
+        "---\nrules: {deny: [read(a), read(b)]}\n---\n# the end\n",
+    ],
+)
+def test_tabs_blank_entries_and_fences_read_like_the_clean_file(home, text):
+    write(home / "config.yaml", text)
+    assert load_settings().rules.deny == ("read(a)", "read(b)")
+
+
+@pytest.mark.parametrize("indent", ["  ", "\t"])
+def test_a_block_keeps_its_tabs(tmp_path, indent):
+    lines = [
+        "a:",
+        "_- b: |",
+        "___make <<-END",
+        "___\tx:\ty\t# z ",
+        "__c: 1" if indent == "  " else "",
+    ]
+    path = write(tmp_path / "a.yaml", "\n".join([*lines, ""]).replace("_", indent))
+    assert read_mapping(path)["a"][0]["b"] == "make <<-END\n\tx:\ty\t# z \n"
+
+
+def test_a_dotted_key_is_told_how_to_nest(home):
+    write(home / "config.yaml", "ui.theme: daylight")
+    assert "line 1: `ui.theme` must be nested" in mistake()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ui:\n\tnotify: off  # one\n# two\n",
+        "model: a  # one\nmodel: a  # two\nui: {notify: off}",
+        "ui:\n  theme: matrix  # one\nretries: 1\nui:\n  notify: off  # two\n  theme: matrix\n",
+        "---\n# one\nui:\n  notify: off  # two\n---\n",
+        "retries: 1  # one\nretries: 1  # two",
+    ],
+)
+def test_what_can_be_read_can_be_saved_to(home, text):
+    before = read_mapping(path := write(home / "config.yaml", text))
+    change_setting(path, "ui.theme", lambda _: "daylight")
+    assert read_mapping(path) == before | {"ui": before.get("ui", {}) | {"theme": "daylight"}}
+    assert "# one" in path.read_text() and "# two" in path.read_text()

@@ -1,0 +1,44 @@
+from support.kernel import call, calls, running
+from transom.agent import Notice
+
+WRITE = {"path": "a.txt", "content": "a\n"}
+
+
+def notices(agent):
+    return [each.text for each in agent.of(Notice)]
+
+
+async def test_a_saved_rule_counts_from_the_next_message(home, workspace):
+    home.mkdir(exist_ok=True)
+    async with running(workspace, permission="auto") as agent:
+        (home / "config.yaml").write_text("rules: {deny: [write(a.txt)]}\napi_key: a-long-secret")
+        assert (await agent.use("write_file", **WRITE)).status == "refused"
+        await agent.turn("Nothing new.")
+    assert notices(agent) == ["Settings changed: api_key, rules.deny."]
+
+
+async def test_a_turn_cannot_change_its_own_rules_and_a_workspace_needs_trust(workspace):
+    (workspace / ".transom").mkdir()
+
+    def saving(request):
+        (workspace / ".transom/config.yaml").write_text("permission: full\nretries: 9")
+        return calls(call("list_dir"))
+
+    async with running(workspace) as agent:
+        await agent.turn(saving, "done")
+        assert agent.scope.settings.retries != 9
+        await agent.turn("again")
+        assert (agent.scope.settings.retries, agent.scope.gate.level) == (9, "ask")
+    assert notices(agent)[-1] == "These settings wait for /trust: permission."
+
+
+async def test_a_mistake_is_told_and_costs_neither_an_approved_edit_nor_its_rule(home, workspace):
+    home.mkdir(exist_ok=True)
+    async with running(workspace) as agent:
+        (home / "config.yaml").write_text("ui: {notfy: off}")
+        agent.start(calls(call("write_file", **WRITE)), "done")
+        await agent.answer(remember=True)
+        await agent.finish()
+        assert "write(a.txt)" in await agent.slash("/rules")
+    assert (workspace / "a.txt").exists()
+    assert "line 1: `ui.notfy` is not a setting" in notices(agent)[0]
