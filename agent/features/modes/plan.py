@@ -8,6 +8,7 @@ from ...files import diff as diffs
 from ...plugins.registry import StartTurn
 from ...protocol.approvals import Approval
 from ...protocol.errors import ToolError
+from ...protocol.messages import AssistantMessage
 from ...settings.home import replace_file
 from ...settings.reader import read_text
 from ...tools.scope import Scope
@@ -16,6 +17,8 @@ from .mode import MEANINGS, TOLD, switch
 USAGE = "[REQUEST | approve]"
 _PROPOSED = "plan.proposed"
 """The file name of the plan that is not yet approved."""
+_REVIEWED = "plan.reviewed"
+"""The entries before this one hold no plan that is still to be offered."""
 _INSTRUCTIONS = """\
 Plan mode: research with read-only tools, and change nothing. Your final answer is the plan, in \
 Markdown under a heading: the approach and why, the steps with their files, risks, and how to \
@@ -51,9 +54,11 @@ async def command(scope: Scope, rest: str) -> str | StartTurn:
 
 
 async def review(scope: Scope, answer: str) -> str | None:
-    if scope.mode != "plan" or _ASKS.match(answer) or not _LOOKS_PLANNED.search(answer):
+    if scope.mode != "plan" or _ASKS.match(answer):
         return None
-    text = answer.strip() + "\n"
+    if not (text := _as_plan(answer) or _passed_over(scope)):
+        return None
+    scope.history.set(_REVIEWED, scope.history.ids[-1] + 1)
     path = folder(scope) / f"{len(list(folder(scope).glob('*.md'))) + 1}.md"
     await asyncio.to_thread(replace_file, path, text.encode())
     scope.history.set(_PROPOSED, path.name)
@@ -79,6 +84,24 @@ async def review(scope: Scope, answer: str) -> str | None:
     _approve(scope, path)
     edits = "" if final == text else f"The user edited the plan; follow this version:\n{final}\n"
     return f"{edits}Carry it out now, and track its steps with update_plan."
+
+
+def _as_plan(answer: str) -> str:
+    return (
+        f"{answer.strip()}\n" if _LOOKS_PLANNED.search(answer) and not _ASKS.match(answer) else ""
+    )
+
+
+def _passed_over(scope: Scope) -> str:
+    """A plan of this turn that was never offered, because news came before the turn could end."""
+    history = scope.history
+    for entry_id, message in zip(reversed(history.ids), reversed(history.messages), strict=True):
+        if entry_id < max(history.prompt_id, history.get(_REVIEWED, 0)):
+            break
+        is_answer = isinstance(message, AssistantMessage) and not message.calls
+        if is_answer and (text := _as_plan(message.text)):
+            return text
+    return ""
 
 
 def _approve(scope: Scope, path: Path) -> None:

@@ -15,6 +15,7 @@ from transom.agent import (
     Slash,
     StatusChanged,
     Steer,
+    TextDelta,
     ToolStarted,
     Usage,
 )
@@ -180,6 +181,19 @@ async def test_a_check_that_a_rule_denies_pauses_the_goal(workspace):
     async with running(workspace, rules={"deny": ["shell(make *)"]}) as agent:
         ended = await goal(agent, "Build --check make all", "Built.")
     assert ended.reason.startswith("The goal's check cannot run. Refused")
+
+
+async def test_a_plan_that_a_sub_agents_result_overtakes_is_offered_once(workspace):
+    research = held("Found it.")
+    async with team(workspace, mode="plan") as (agent, scripts):
+        starting = calls(call("task", prompt="look", agent="explore", background=True))
+        scripts.add("go", starting, PLAN, "That changes nothing.", "I will think again.")
+        scripts.add("look", research)
+        agent.start()
+        await agent.next(TextDelta, lambda event: "Plan" in event.text)
+        research.hold.set()
+        assert (await agent.answer(False, advice="Think again")).files[0].after == PLAN
+        assert (await agent.finish()).text == "I will think again."
 
 
 async def test_a_goal_is_shown_and_dropped_while_its_turn_runs(workspace):
