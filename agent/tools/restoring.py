@@ -31,14 +31,19 @@ async def restore(scope: Scope, plan: Plan) -> str | None:
             await announce_changes(scope)
         lines = [f"Restored {counted(len(outcome.restored), 'file')}."]
         if outcome.restored:
-            named = (
+            named = [
                 path + " (removed)" * (not os.path.lexists(scope.locate(path)))
-                for path in outcome.restored[:30]
-            )
-            names = ", ".join(named) + (", …" if outcome.restored[30:] else "")
-            lines = [f"Restored {names}." + " /redo takes this back." * (not redo)]
+                for path in outcome.restored
+            ]
+            lines = [f"Restored {_some(named, 5)}." + " /redo takes this back." * (not redo)]
+            names = _some(named, 30)
             did = "brought back your undone" if redo else "took back your"
             scope.history.note(f"The user {did} changes to: {names}. Read before you edit these.")
         return "\n".join([*lines, *(f"Left {path} alone: {why}" for path, why in outcome.left)])
 
     return await finish(apply()) if answer.allow else None
+
+
+def _some(names: list[str], most: int) -> str:
+    rest = f" and {counted(len(names) - most, 'more file')}" if names[most:] else ""
+    return ", ".join(names[:most]) + rest
