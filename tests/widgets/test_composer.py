@@ -198,6 +198,26 @@ async def test_files_complete_anywhere_from_what_was_typed_last():
         assert app.sent == []
 
 
+@pytest.mark.parametrize(
+    ("word", "sends"),
+    [
+        ("@src/cart.py", True),
+        ("@scar.py", True),
+        ("@tsrp", True),
+        ("@cart", False),
+        ("@tcar", False),
+    ],
+)
+async def test_enter_completes_a_likely_file_and_otherwise_sends(word, sends):
+    async with running() as app:
+        app.composer.list_files = lambda: FILES
+        await app.keys(*"see ", *word)
+        await app.until(lambda: "› " in app.shown)
+        await app.keys("enter")
+        assert app.sent == [(f"see {word}", False)] * sends
+        assert app.composer.text.endswith("cart.py ") != sends
+
+
 async def test_typing_goes_on_while_files_are_listed_and_the_last_list_serves_meanwhile():
     release = threading.Semaphore(0)
 

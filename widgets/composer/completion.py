@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal
 
 from ...agent.protocol.text import one_line, plain
@@ -15,6 +16,7 @@ _MENTION = re.compile(r'(?<![^\s(\[])@(?:"([^"\n\ud800-\udbff]*)|([^\s"\ud800-\u
 _REST_OF_WORD = re.compile(r"[^\s\ud800-\udbff]*")
 _REST_OF_QUOTE = re.compile(r'[^"\n@\ud800-\udbff]*"|')
 _LONGEST_PATH = 500
+_MOST_GAPS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,21 @@ class Menu:
     note: str = ""
     selected: int = 0
     moved: bool = False
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether `enter` should take the choice, rather than send what was typed."""
+        query = self.query
+        if query.kind == "history" or self.moved or not self.choices:
+            return query.kind == "history" or bool(self.choices)
+        if any(choice.value[1:] == query.text for choice in self.choices):
+            return False
+        best = self.choices[0]
+        if query.kind == "command" or query.text.lower() in best.label.lower():
+            return True
+        # Such as a decorator, or a file that is yet to be made, whose letters some path holds.
+        gaps = sum(after > at + 1 for at, after in pairwise(best.matched))
+        return gaps <= _MOST_GAPS and not re.search(r"\w\.\w+$", query.text)
 
 
 def query_at(raw: str, cursor: int) -> Query | None:

@@ -190,9 +190,11 @@ class Composer(Editor):
                 return True
 
     async def action_submit(self) -> None:
+        if self._suggestions and self._menu:
+            await self._suggestions.catch_up()
         draft, menu = self.draft, self._menu
-        if menu and (self._searching or (menu.choices and not self._names_a_command(menu))):
-            await self.action_complete()
+        if menu and menu.is_wanted:
+            self._choose(menu.selected)
         elif draft.raw.endswith("\\", 0, draft.cursor):
             draft.replace(draft.cursor - 1, draft.cursor, "\n")
         else:
@@ -268,11 +270,6 @@ class Composer(Editor):
     @property
     def _queue_height(self) -> int:
         return min(len(self._queue), QUEUE_ROWS)
-
-    def _names_a_command(self, menu: "Menu") -> bool:
-        typed = self.draft.raw[: menu.query.end]
-        exact = any(choice.value == typed for choice in menu.choices)
-        return menu.query.kind == "command" and exact and not menu.moved
 
     def _set(self, raw: str) -> None:
         self.draft, self._walk, self._walked, self._recalled = self._message, [], 0, None
