@@ -86,7 +86,10 @@ class CheckedLoader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.Node, deep: bool = False) -> Any:
         pairs: dict[object, tuple[yaml.Node, yaml.Node]] = {}
         for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-            name = key.value if isinstance(key, yaml.ScalarNode) else key
+            if not isinstance(key, yaml.ScalarNode):
+                problem = "a key cannot be a list or a mapping; put it in quotes"
+                raise ConstructorError(problem=problem, problem_mark=key.start_mark)
+            name = key.value
             pairs[name] = (
                 (pairs[name][0], _joined(*pairs[name], key, value))
                 if name in pairs

@@ -72,6 +72,7 @@ def outcome(read, text):
 @seeded(200)
 @given(documents)
 @example("a: \u2028\x85\u2028 [")
+@example("? !!merge \n  d: ")
 def test_yaml_is_read_or_refused_at_one_of_its_lines(text):
     assert outcome(parse_yaml, text)
 
