@@ -88,6 +88,13 @@ def origin_of(settings: Settings) -> Origin:
     return found or Origin(partial(_complete, [settings.model_dump()], Path.cwd()))
 
 
+def with_rules(settings: Settings, kind: str, rules: tuple[str, ...]) -> Settings:
+    both = tuple(dict.fromkeys((*getattr(settings.rules, kind), *rules)))
+    added = settings.model_copy(update={"rules": settings.rules.model_copy(update={kind: both})})
+    added._origin = origin_of(settings)  # pyright: ignore[reportPrivateUsage]
+    return added
+
+
 def _assemble(config: Path | None, above: list[Json], cwd: Path) -> Settings:
     home = _merged(above).get("home") or default_home()
     user_file = home / CONFIG_NAME

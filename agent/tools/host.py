@@ -11,7 +11,7 @@ from ..models.registry import ModelRegistry
 from ..models.route import Route
 from ..protocol.errors import SettingsError
 from ..settings.keys import Keys
-from ..settings.load import origin_of
+from ..settings.load import origin_of, with_rules
 from ..settings.schema import Settings
 from ..settings.workspace_state import WorkspaceState
 
@@ -77,9 +77,7 @@ class Host:
             rules={**saved, kind: list(dict.fromkeys([*saved.get(kind, ()), *rules]))}
         )
         # Not by reading the files, or a mistake in one would keep the rule from holding.
-        held = self.settings.rules
-        added = held.model_copy(update={kind: (*dict.fromkeys((*getattr(held, kind), *rules)),)})
-        self._change_to(self.settings.model_copy(update={"rules": added}))
+        self._change_to(with_rules(self.settings, kind, rules))
 
     def _change_to(self, settings: Settings) -> None:
         self._adopt(settings)
