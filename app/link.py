@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 
 class Listener(Protocol):
     def opened(self, session: "Session") -> None:
-        """A session is about to be replayed; whatever was shown of another must go."""
+        """Show this session's past, in place of whatever was shown of another."""
 
     def handle(self, event: Event) -> None: ...
 
     def caught_up(self) -> None:
-        """The replay is over: events from now on are live."""
+        """Events from now on are live."""
 
 
 class Link:
@@ -82,8 +82,6 @@ class Link:
     async def _relay(self, session: "Session", listener: Listener) -> "Session | None":
         """Until the session closes; gives the one that follows it in this runtime, if any."""
         listener.opened(session)
-        for event in session.past():
-            listener.handle(event)
         stream = session.events()
         listener.caught_up()
         self._resume_sending(session)

@@ -128,8 +128,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         if isinstance(event, events.TurnStarted | events.TurnFinished):
             self.turn_runs = isinstance(event, events.TurnStarted)
             self.paused = isinstance(event, events.TurnFinished) and event.status == "paused"
-            if self.attention.live:
-                self._show_hints()
+            self._show_hints()
 
     # To the session
 

@@ -1,11 +1,12 @@
 """Fits the screen to a session that has just opened, and greets the user."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from ..agent.files.walk import walk_files
 from ..agent.protocol.errors import SettingsError
+from ..agent.protocol.events import Event, TurnFinished
 from ..agent.session import Session
 from ..agent.settings.schema import ScreenSettings
 from ..agent.tools.host import Host
@@ -36,7 +37,7 @@ _followed: WeakSet[Host] = WeakSet()
 
 def adopt(screen: "MainScreen", session: Session) -> None:
     scope, composer = session.scope, screen.composer
-    screen.attention.live = screen.paused = False
+    screen.attention.live = False
     for view in (screen.conversation, screen.thinking, screen.tools, screen.status):
         view.clear()
     composer.commands = lambda: all_commands(screen)
@@ -48,18 +49,25 @@ def adopt(screen: "MainScreen", session: Session) -> None:
         _followed.add(host)
         host.on_settings.append(lambda: _apply(screen, host.settings.ui))
     _apply(screen, host.settings.ui)
+    _replay(screen, session.past())
 
 
 def redraw(screen: "MainScreen", head: int) -> None:
     """Show the branch that a rewind led to."""
     assert screen.link.session
-    views = (screen.conversation, screen.thinking, screen.tools)
-    screen.paused = False
-    for view in views:
+    for view in (screen.conversation, screen.thinking, screen.tools):
         view.clear()
-    for event in screen.link.session.past(head):
-        for view in views:
+    _replay(screen, screen.link.session.past(head))
+
+
+def _replay(screen: "MainScreen", past: Iterable[Event]) -> None:
+    """Only these panes show the past, and a long one has many events."""
+    screen.paused = False
+    for event in past:
+        for view in (screen.conversation, screen.thinking, screen.tools):
             view.handle(event)
+        if isinstance(event, TurnFinished):
+            screen.paused = event.status == "paused"
 
 
 async def begin(screen: "MainScreen") -> None:

@@ -109,7 +109,7 @@ class Composer(Editor):
         match event:
             case TurnStarted() | TurnFinished():
                 self._turn_runs = isinstance(event, TurnStarted)
-                self.redraw()  # only the placeholder changes, and a resume replays thousands
+                self.redraw()  # only the placeholder changes
                 return
             case QueueChanged(steering, follow_ups):
                 self._queue = [("steer", one_line(text)) for text in steering]
