@@ -1,7 +1,7 @@
 """What hooks and language servers add to a turn of edits, against the same turn without them.
 
-Run it: python tests/benchmarks/edit_feedback.py [--turns 9]
-The model is scripted and answers at once. Each turn is one step that writes three files.
+Run it: python tests/benchmarks/edit_feedback.py [--turns 9] [--files 3]
+The model is scripted and answers at once. Each turn is one step that writes some files.
 """
 
 import argparse
@@ -34,7 +34,7 @@ CASES = {
 }
 
 
-async def seconds_of_turns(root, settings, turns):
+async def seconds_of_turns(root, settings, turns, files):
     os.environ |= {"HOME": str(root), "TRANSOM_HOME": str(root / "home")}
     (workspace := root / "project").mkdir()
     taken, sessions = [], {"model_titles": False}
@@ -42,7 +42,8 @@ async def seconds_of_turns(root, settings, turns):
         workspace, trust=True, permission="auto", sessions=sessions, **settings
     ) as agent:
         for turn in range(turns):
-            step = [call("write_file", path=f"{n}.py", content=f"print(x{turn})\n") for n in "abc"]
+            content = f"print(x{turn})\n"
+            step = [call("write_file", path=f"m{n}.py", content=content) for n in range(files)]
             began = time.perf_counter()
             await agent.turn(calls(*step), "done")
             taken.append(time.perf_counter() - began)
@@ -52,11 +53,12 @@ async def seconds_of_turns(root, settings, turns):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--turns", type=int, default=9)
-    turns, baseline = parser.parse_args().turns, None
+    parser.add_argument("--files", type=int, default=3)
+    sizes, baseline = vars(parser.parse_args()), None
     print(f"{'with':<22}{'first turn':>12}{'later, median':>16}{'ratio':>8}")
     for name, settings in CASES.items():
         with tempfile.TemporaryDirectory() as root:
-            first, *later = asyncio.run(seconds_of_turns(Path(root).resolve(), settings, turns))
+            first, *later = asyncio.run(seconds_of_turns(Path(root).resolve(), settings, **sizes))
         median = statistics.median(later)
         baseline = baseline or median
         print(

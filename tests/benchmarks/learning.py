@@ -1,5 +1,6 @@
 """What a full store of lessons adds to each cue, against only reading its files."""
 
+import argparse
 import tempfile
 import time
 from collections.abc import Callable
@@ -13,8 +14,6 @@ from transom.agent.features.learning.store import opened
 from transom.agent.features.learning.triggers import why_it_matches
 from transom.agent.plugins.extensions import Cue
 
-LESSONS = 200
-
 
 def milliseconds(work: Callable[[], object]) -> float:
     began = time.process_time()
@@ -23,10 +22,13 @@ def milliseconds(work: Callable[[], object]) -> float:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lessons", type=int, default=200)
+    lessons = parser.parse_args().lessons
     with tempfile.TemporaryDirectory() as folder:
         settings = load_settings(home=Path(folder, "home"), workspace=folder)
         with opened(settings, "workspace") as store:
-            for n in range(LESSONS):
+            for n in range(lessons):
                 triggers = {"command": [f"tool{n}"], "path": [f"src/part{n}/*.py"]}
                 source = render("lesson", "", Content(f"Advice number {n}.", "", triggers))
                 store.put(f"lesson-{n}", Entry("lesson", ""), "learned", source)
@@ -42,7 +44,7 @@ def main() -> None:
         assert sum(map(bool, look())) == 2
         ours = median(milliseconds(look) for _ in range(30))
         floor = median(milliseconds(lambda: [*map(Path.read_bytes, files)]) for _ in range(30))
-    print(f"{LESSONS} lessons: {ours:.1f} ms of CPU a cue, {ours / floor:.1f}x reading the files")
+    print(f"{lessons} lessons: {ours:.1f} ms of CPU a cue, {ours / floor:.1f}x reading the files")
 
 
 if __name__ == "__main__":

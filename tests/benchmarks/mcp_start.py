@@ -1,5 +1,6 @@
 """A headless turn with MCP servers, as a ratio to the same turn without any."""
 
+import argparse
 import json
 import os
 import statistics
@@ -24,11 +25,12 @@ CASES = {
 }
 
 
-def turn(entry):
+def turn(entry, count):
     """The seconds that it took, and the bytes of its request."""
     with tempfile.TemporaryDirectory() as home, ScriptedServer("ok") as model:
         if entry:
-            Path(home, "mcp.json").write_text(json.dumps({"mcpServers": {"s": entry}}))
+            servers = {f"s{number}": entry for number in range(count)}
+            Path(home, "mcp.json").write_text(json.dumps({"mcpServers": servers}))
         Path(home, "project").mkdir()
         env = {"PATH": os.environ["PATH"], "HOME": home, "TRANSOM_HOME": home}
         flags = ["-C", f"{home}/project", "--base-url", model.url, "-m", "m", "-p", "go"]
@@ -39,7 +41,10 @@ def turn(entry):
 
 
 def main():
-    rounds = [[turn(entry) for entry in CASES.values()] for _ in range(ROUNDS)]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--servers", type=int, default=1)
+    count = parser.parse_args().servers
+    rounds = [[turn(entry, count) for entry in CASES.values()] for _ in range(ROUNDS)]
     for place, name in enumerate(CASES):
         ratio = statistics.median(each[place][0] / each[0][0] for each in rounds)
         seconds = statistics.median(each[place][0] for each in rounds)
