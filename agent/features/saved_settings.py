@@ -1,4 +1,4 @@
-"""A settings file that is saved while Transom runs counts from the next message.
+"""A settings file that is saved while the app or the server runs counts from the next turn.
 
 Not sooner, so that nothing a turn does can change the rules of that turn.
 """
@@ -21,7 +21,9 @@ class Follower:
         self._read = self._stamps()
 
     async def look(self, scope: Scope, _prompt: str = "") -> None:
-        if scope.parent or ((stamps := self._stamps()) == self._read and None not in stamps):
+        if scope.parent or scope.history.in_turn:
+            return
+        if (stamps := self._stamps()) == self._read and None not in stamps:
             return
         host, old = self._api.host, self._api.host.settings
         try:
@@ -59,6 +61,8 @@ def _differences(old: Json, new: Json, prefix: str = "") -> Iterator[str]:
 
 
 async def activate(api: PluginApi) -> None:
+    if not api.host.resident:  # a program may have changed its settings since it read them
+        return
     follower = Follower(api)
     api.on_session(follower.look)
     api.on_prompt(follower.look)

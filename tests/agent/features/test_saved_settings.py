@@ -1,5 +1,5 @@
 from support.kernel import call, calls, running
-from transom.agent import Notice
+from transom.agent import Notice, Steer
 
 WRITE = {"path": "a.txt", "content": "a\n"}
 
@@ -10,7 +10,7 @@ def notices(agent):
 
 async def test_a_saved_rule_counts_from_the_next_message(home, workspace):
     home.mkdir(exist_ok=True)
-    async with running(workspace, permission="auto") as agent:
+    async with running(workspace, resident=True, permission="auto") as agent:
         (home / "config.yaml").write_text("rules: {deny: [write(a.txt)]}\napi_key: a-long-secret")
         assert (await agent.use("write_file", **WRITE)).status == "refused"
         await agent.turn("Nothing new.")
@@ -22,9 +22,10 @@ async def test_a_turn_cannot_change_its_own_rules_and_a_workspace_needs_trust(wo
 
     def saving(request):
         (workspace / ".transom/config.yaml").write_text("permission: full\nretries: 9")
+        agent.submit(Steer("go on"))
         return calls(call("list_dir"))
 
-    async with running(workspace) as agent:
+    async with running(workspace, resident=True) as agent:
         await agent.turn(saving, "done")
         assert agent.scope.settings.retries != 9
         await agent.turn("again")
@@ -34,7 +35,7 @@ async def test_a_turn_cannot_change_its_own_rules_and_a_workspace_needs_trust(wo
 
 async def test_a_mistake_is_told_and_costs_neither_an_approved_edit_nor_its_rule(home, workspace):
     home.mkdir(exist_ok=True)
-    async with running(workspace) as agent:
+    async with running(workspace, resident=True) as agent:
         (home / "config.yaml").write_text("ui: {notfy: off}")
         agent.start(calls(call("write_file", **WRITE)), "done")
         await agent.answer(remember=True)
@@ -42,3 +43,10 @@ async def test_a_mistake_is_told_and_costs_neither_an_approved_edit_nor_its_rule
         assert "write(a.txt)" in await agent.slash("/rules")
     assert (workspace / "a.txt").exists()
     assert "line 1: `ui.notfy` is not a setting" in notices(agent)[0]
+
+
+async def test_a_programs_settings_stay_as_it_gave_them(home, workspace):
+    async with running(workspace) as agent:
+        (home / "config.yaml").write_text("permission: full")
+        await agent.turn("done")
+        assert (agent.scope.gate.level, notices(agent)) == ("ask", [])
