@@ -9,7 +9,7 @@ from unicodedata import normalize
 from ..protocol.messages import Json
 from ..protocol.text import without_escapes
 from . import MAX_DEPTH, joined
-from .reader import YamlError, parse_yaml
+from .reader import Ambiguous, TooLarge, YamlError, parse_yaml
 
 _OPENING = re.compile(r"[\s\ufeff\u200b]*-{3,}[^\S\n]*\n")
 _CLOSING = re.compile(r"^(?:-{3,}|\.{3})[^\S\n]*$", re.MULTILINE)
@@ -33,6 +33,8 @@ class Frontmatter:
     """Each value as it stands in the file."""
     lines: dict[str, int] = field(default_factory=dict[str, int])
     repairs: list[tuple[int, str]] = field(default_factory=list[tuple[int, str]])
+    conflicts: list[tuple[int, str]] = field(default_factory=list[tuple[int, str]])
+    """Inner keys that are set to two values, of which the last counts."""
 
     def is_cut_by_comment(self, key: str) -> bool:
         """As `description: Reviews PR #12` is."""
@@ -53,9 +55,9 @@ def read_frontmatter(text: str) -> Frontmatter:
     found = Frontmatter(text[closing.end() :].strip("\n").rstrip(), present=True)
     try:
         _read_entries(head, first, found)
+    except TooLarge:
+        raise
     except YamlError as error:
-        if not error.is_slip:
-            raise
         # Quoted keys, anchors and the like make sense only in the whole document.
         try:
             whole = parse_yaml(head)
@@ -82,13 +84,15 @@ def _read_entries(head: str, first: int, found: Frontmatter) -> None:
         try:
             value = written if _SIMPLE.fullmatch(written) else _parse(written)
         except YamlError as error:
-            if not error.is_slip:  # again, for the lines as the file counts them
-                parse_yaml("\n" * (number - 1) + f"key: {written}\n")
+            if isinstance(error, TooLarge):
+                raise TooLarge(number + error.line - 1, error.problem) from None
             if not _is_prose(lines):
                 line = number + min(error.line, written.count("\n") + 1) - 1
                 raise YamlError(line, f"`{key}` is not valid YAML ({error.problem})") from None
             value = " ".join(written.split())
             found.repairs.append((number, f"`{key}` is not valid YAML; put its text in quotes"))
+        if key != "description" and not isinstance(value, str):
+            found.conflicts += _conflicts(written, number)
         if key in found.fields and not written:
             continue
         try:
@@ -100,6 +104,18 @@ def _read_entries(head: str, first: int, found: Frontmatter) -> None:
         if key != spelled and key in ("name", "description"):
             found.repairs.append((number, f"`{spelled}` should be in lower case"))
         found.written[key], found.lines[key] = written, number
+
+
+def _conflicts(written: str, line: int) -> list[tuple[int, str]]:
+    keys = _INNER_KEY.findall(written)
+    try:
+        if len(set(keys)) < len(keys):
+            parse_yaml("\n" * (line - 1) + f"key: {written}\n")
+    except Ambiguous as error:
+        return [(error.line, f"{error.problem}; the last one counts")]
+    except YamlError:
+        pass  # such as a tag, which is read as text here
+    return []
 
 
 def _parse(written: str) -> Any:
@@ -120,12 +136,9 @@ def _parse(written: str) -> Any:
 
 
 def _is_tame(entry: str) -> bool:
-    """Short, without an anchor or a repeated key, and not deeply nested."""
-    if len(entry) >= _MAX_QUICK_CHARS:
-        return False
-    keys = _INNER_KEY.findall(entry)
+    """Short, without an anchor, and not deeply nested."""
     shallow = entry.count("[") + entry.count("{") < MAX_DEPTH
-    return shallow and len(keys) == len(set(keys)) and not _ANCHOR_OR_NESTING.search(entry)
+    return len(entry) < _MAX_QUICK_CHARS and shallow and not _ANCHOR_OR_NESTING.search(entry)
 
 
 def _is_prose(lines: list[str]) -> bool:

@@ -143,6 +143,8 @@ def _layer(data: Json, source: str | Path) -> Json:
 
 def _file_layer(path: Path) -> Json:
     layer = _layer(read_mapping(path), path)
+    # An MCP server's entry has yet to be read, and needs its numbers as they were typed.
+    layer = {key: value if key == "mcp" else _plain(value) for key, value in layer.items()}
     for key, instead in (("home", "TRANSOM_HOME"), ("trust", "--trust")):
         if key in layer:
             problem = f"`{key}` cannot be set in a file; use {instead}."
@@ -150,6 +152,16 @@ def _file_layer(path: Path) -> Json:
     if "workspace" in layer:
         layer["workspace"] = absolute(layer["workspace"], path.parent)
     return layer
+
+
+def _plain(value: Any) -> Any:
+    """With numbers of the built-in types, in place of those that remember their spelling."""
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in cast(Json, value).items()}
+    if isinstance(value, list | tuple):
+        items = [*map(_plain, cast(list[Any], value))]
+        return items if isinstance(value, list) else tuple(items)
+    return value + 0 if isinstance(value, int | float) and not isinstance(value, bool) else value
 
 
 def _harmless_part(layer: Json, level: str, withheld: list[str], prefix: str = "") -> Json:

@@ -24,11 +24,17 @@ BOMS = (
 
 
 class YamlError(SettingsError):
-    def __init__(self, line: int, problem: str, *, is_slip: bool = True) -> None:
+    def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"line {line}: {problem}")
         self.line, self.problem = line, problem
-        self.is_slip = is_slip
-        """False past a limit and for what is ambiguous, which no repair may hide."""
+
+
+class TooLarge(YamlError):
+    """Past a limit, which no other reading of the text may hide."""
+
+
+class Ambiguous(YamlError):
+    """A key is set to two values."""
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
@@ -86,9 +92,9 @@ def parse_tidied(text: str) -> tuple[str, Any]:
     for tidy in layouts(text):
         try:
             return tidy, _load(tidy)
+        except (TooLarge, Ambiguous):
+            raise
         except YamlError as error:
-            if not error.is_slip:
-                raise
             errors.append(error)
     raise max(errors, key=lambda error: error.line)
 
@@ -96,14 +102,14 @@ def parse_tidied(text: str) -> tuple[str, Any]:
 def _load(text: str) -> Any:
     import yaml
 
-    from .yaml_limits import CheckedLoader, Refused
+    from .yaml_limits import CheckedLoader, PastLimit, SetTwice
 
     try:
         return yaml.load(text, CheckedLoader)
     except yaml.MarkedYAMLError as error:
         mark, problem = error.problem_mark or error.context_mark, error.problem or "not valid YAML"
-        is_slip = not isinstance(error, Refused)
-        raise YamlError(mark.line + 1 if mark else 1, problem, is_slip=is_slip) from None
+        kinds: dict[type, type[YamlError]] = {PastLimit: TooLarge, SetTwice: Ambiguous}
+        raise kinds.get(type(error), YamlError)(mark.line + 1 if mark else 1, problem) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise YamlError(line, "a control character is not allowed here") from None

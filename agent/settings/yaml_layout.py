@@ -45,7 +45,7 @@ def _respaced(lines: list[str], width: int) -> Iterator[str]:
             dashes = _DASHES.match(body)
             lead = spaced(indent + (dashes[0] if dashes else ""))
             rest = body[dashes.end() if dashes else 0 :].rstrip(" \t")
-            rest = re.sub(r"^([\w.-]+):[\t\xa0]", r"\1: ", rest)
+            rest = re.sub(":[\t\xa0]", ": ", rest, count=1).replace("\t#", " #")
             yield lead + rest
             parent, margin = None, ""
             if not rest.startswith("#") and _OPENS_BLOCK.search(lead + rest):

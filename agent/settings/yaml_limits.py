@@ -11,8 +11,10 @@ _TOO_LARGE = f"more than {MAX_VALUES:,} values or {MAX_DEPTH} levels"
 _LONGEST_NUMBER = 1_000
 
 
-class Refused(ConstructorError):
-    """Past a limit, or ambiguous. It is no slip that could be read in another way."""
+class PastLimit(ConstructorError): ...
+
+
+class SetTwice(ConstructorError): ...
 
 
 class _AsTyped:
@@ -43,7 +45,7 @@ class CheckedLoader(yaml.SafeLoader):
             return cast(Any, super()).get_single_data()
         except RecursionError:
             problem, mark = f"nested deeper than {MAX_DEPTH} levels", cast(Any, self).get_mark()
-            raise Refused(problem=problem, problem_mark=_as_edited(mark)) from None
+            raise PastLimit(problem=problem, problem_mark=_as_edited(mark)) from None
         except (ValueError, OverflowError):
             problem, mark = "an escape or a number is out of range", cast(Any, self).get_mark()
             raise ConstructorError(problem=problem, problem_mark=_as_edited(mark)) from None
@@ -54,14 +56,14 @@ class CheckedLoader(yaml.SafeLoader):
     def fetch_flow_collection_start(self, TokenClass: Any) -> None:
         """The scanner looks far ahead, at a cost that grows with each open bracket."""
         if self.flow_level > MAX_DEPTH:
-            raise Refused(problem=_TOO_LARGE, problem_mark=cast(Any, self).get_mark())
+            raise PastLimit(problem=_TOO_LARGE, problem_mark=cast(Any, self).get_mark())
         cast(Any, super()).fetch_flow_collection_start(TokenClass)
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         """Counts while reading, since reading a large file to its end is slow."""
         self._composed += 1
         if self._composed > MAX_VALUES:
-            raise Refused(problem=_TOO_LARGE, problem_mark=cast(Any, self).get_mark())
+            raise PastLimit(problem=_TOO_LARGE, problem_mark=cast(Any, self).get_mark())
         return cast(Any, super()).compose_node(parent, index)
 
     def construct_document(self, node: yaml.Node) -> Any:
@@ -110,7 +112,7 @@ def _joined(first_key: yaml.Node, first: yaml.Node, key: yaml.Node, again: yaml.
         return first
     line = _as_edited(first_key.start_mark).line + 1
     problem = f"`{key.value}` is also set on line {line}, to another value"
-    raise Refused(problem=problem, problem_mark=key.start_mark)
+    raise SetTwice(problem=problem, problem_mark=key.start_mark)
 
 
 def _boolean(loader: CheckedLoader, node: yaml.Node) -> object:
@@ -144,5 +146,5 @@ def _check_size(root: yaml.Node) -> None:
         node, depth = pending.pop()
         count += 1
         if depth > MAX_DEPTH or count > MAX_VALUES:
-            raise Refused(problem=_TOO_LARGE, problem_mark=node.start_mark)
+            raise PastLimit(problem=_TOO_LARGE, problem_mark=node.start_mark)
         pending += [(child, depth + 1) for child in _children(node)]

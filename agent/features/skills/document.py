@@ -72,7 +72,9 @@ def parse_skill(text: str, folder: str, file: str = FILE) -> Document:
         why = "it has no frontmatter: `name` and `description` between two `---` lines"
         return unreadable(one_line(folder), file, 1, why)
     name = one_line(_text(head, "name") or folder, 100)
-    problems = [Problem("warning", file, line, text) for line, text in head.repairs]
+    problems = [
+        Problem("warning", file, line, text) for line, text in head.repairs + head.conflicts
+    ]
     problems += (
         Problem(level, file, head.lines.get(key, 1 if key else 0), one_line(text, 300))
         for level, key, text in _breaches(head, name, folder, file)

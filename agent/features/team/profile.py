@@ -98,6 +98,7 @@ def parse(text: str, path: Path, source: Source) -> Profile:
         for key in head.fields
         if key not in _KEYS and (meant := nearest(key, _KEYS, 0.8))
     ]
+    remarks += head.conflicts
     if head.is_cut_by_comment("description"):
         remarks.append((head.lines["description"], CUT_BY_COMMENT))
     name = "-".join((_text(head, "name") or path.stem).lower().split())

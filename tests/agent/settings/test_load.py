@@ -169,10 +169,12 @@ def test_the_workspace_stays_when_the_settings_are_read_again(home, workspace, t
 
 def test_a_number_stays_as_typed_where_text_is_wanted(home):
     text = "model: 3.10\napi_key: 01234567\ntemperature: 0.50\nmax_tokens: 1_000\n"
+    text += "plugins: {p: {rows: [1_000, 0.50]}}\n"
     write(home / "config.yaml", text + "mcp: {servers: {s: {args: [3.10, 12:30]}}}")
     got = load_settings()
     assert (got.model, got.api_key.get_secret_value()) == ("3.10", "01234567")
     assert (got.temperature, got.max_tokens) == (0.5, 1000)
+    assert [*map(type, got.plugins["p"]["rows"])] == [int, float]
     assert [*map(str, got.mcp.servers["s"]["args"])] == ["3.10", "12:30"]
 
 
@@ -181,6 +183,7 @@ def test_a_number_stays_as_typed_where_text_is_wanted(home):
     [
         "rules:\n  ask: []\n\tdeny: [read(a), read(b)]",
         "rules:\n\tdeny:\n\t-\tread(a)\n\t-\t'read(b)'",
+        "rules: {deny:\xa0[read(a), read(b)]}",
         "rules: {deny:\t[read(a),\tread(b)]}",
         "rules:\n  deny:\n  - read(a)\n  -\n  - read(b)\nplugins:\n  x:\nproviders:\n  y:",
         "---\nrules: {deny: [read(a), read(b)]}\n---\n# the end\n",

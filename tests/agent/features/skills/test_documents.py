@@ -70,15 +70,23 @@ def test_a_description_is_read_as_it_was_meant(written, meant, warns):
         ("---\ndescription: a\ndescription: b\n---\n", 3, "also set on line 2"),
         ("---\ndescription: a\nx:\n  " + "- " * 5_000 + "\n---\n", 4, "32 levels"),
         ("---\ndescription: a\nx: " + "[" * 3_000 + "]" * 3_000 + "\n---\n", 3, "32 levels"),
-        ("---\ndescription: a\nx:\n  y: 1\n  'y': 2\n---\n", 5, "also set on line 4"),
-        ("---\ndescription: a\nx: {y: 1, y: 2}\n---\n", 3, "also set on line 3"),
     ],
-    ids=range(10),
+    ids=range(8),
 )
 def test_what_cannot_be_recovered_is_an_error_with_its_line(text, line, why):
     [problem] = parse_skill(text, "demo").problems
     assert (problem.level, problem.line) == ("error", line)
     assert why in problem.text
+
+
+@pytest.mark.parametrize(
+    ("written", "lines"),
+    [("\n  y: 1\n  'y': 2", [6]), ("{y: 1, y: 2}", [4]), ("\n  - op: =\n  - op: !Ref a", [])],
+)
+def test_an_inner_key_with_two_values_is_a_warning(written, lines):
+    document = parsed(f"name: demo\ndescription: a\ntriggers: {written}")
+    assert not document.broken
+    assert [each.line for each in document.problems if "also set on" in each.text] == lines
 
 
 def test_extensions_and_whole_document_yaml_are_understood():
