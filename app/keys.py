@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _YIELDING = ("composer.complete", "composer.close")
 """These act only while a popup is open."""
+_SELECTING = "composer.select_"
+"""These give up their key to an action that the user has bound to it."""
 _GROUPS = {
     "app": "Anywhere",
     "go": "Go to a pane, showing it if it is hidden",
@@ -41,14 +43,20 @@ def checked_keymap(
     screen: "MainScreen", wanted: Mapping[str, str]
 ) -> tuple[dict[str, str], list[str]]:
     """The rebindings that can work, and what is wrong with the rest, which keep their old keys."""
-    known = all_bindings(screen)
-    keymap, problems = dict[str, str](), list[str]()
+    known, problems = all_bindings(screen), list[str]()
+    everywhere = (keys for name, keys in wanted.items() if name.startswith(("app.", "go.")))
+    claimed = {key.strip() for keys in everywhere for key in keys.split(",")}
+    keymap = {
+        name: Keys.Ignore.value
+        for name, binding in known.items()
+        if name.startswith(_SELECTING) and binding.key in claimed
+    }
     # The composer nearly always has the focus, and its own keys come first.
     taken = {
         key.strip(): name
         for name, binding in known.items()
         if name.startswith("composer.") and name not in _YIELDING
-        for key in wanted.get(name, binding.key).split(",")
+        for key in wanted.get(name, keymap.get(name, binding.key)).split(",")
     }
     for name, keys in wanted.items():
         each = [key.strip() for key in keys.split(",")]
@@ -76,6 +84,7 @@ def key_tables(screen: "MainScreen", keymap: Mapping[str, str]) -> str:
         group = "app" if name == "review.focus" else name.partition(".")[0]
         keys = keymap.get(name, binding.key).split(",")
         shown = " ".join(f"`{key_label(binding.with_key(key.strip()))}`" for key in keys)
+        shown = "" if keys == [Keys.Ignore.value] else shown
         words = binding.description[:1].upper() + binding.description[1:]
         groups.setdefault(group, []).append(f"| {shown} | {words} | {name} |")
     head = "| Key | Does | Id |\n| --- | --- | --- |"

@@ -171,6 +171,15 @@ async def test_keys_are_rebound_in_the_settings_and_mistakes_are_named(home, wor
         await user.sees("Show what this session changed  [last]")
 
 
+async def test_a_selection_key_gives_way_to_the_users_own_binding(workspace, home):
+    (home / "config.yaml").write_text("ui: {keys: {app.permission: shift+left}}")
+    async with opened(workspace) as user:
+        await user.sees("shift+← permission")
+        await user.press("a", "shift+left", "b")
+        await user.sees("auto-edit")
+        await user.sees("> ab")
+
+
 async def test_the_palette_runs_a_command_and_the_opener_shows_a_file(workspace):
     (workspace / "deep").mkdir()
     (workspace / "deep" / "my [file].py").write_text("the_content = 1\n")
