@@ -21,6 +21,8 @@ _STALLS = "compaction_stalls"
 """How many compactions in a row left the conversation over the threshold."""
 _UNJUDGED = "compaction_left"
 """The estimated size after the last compaction, until the server's count has come too."""
+_CLEARED = "tokens_cleared"
+"""Since the last compaction."""
 _MOST_STALLS, _MOST_OVERFLOWS = 2, 3
 _TAIL_SHARE, _LONGEST_TAIL = 0.15, 20_000
 _EMPTIED_SHARE, _FEWEST_EMPTIED = 0.15, 16_000
@@ -59,10 +61,9 @@ class Keeper:
             await self.compact(focus)
             return
         if scope.settings.context.evict and (old := results.worth_clearing(scope, gauge)):
-            # Clearing alone would keep a long task just under the threshold, at its dearest.
-            if gauge.emptied() >= max(_FEWEST_EMPTIED, gauge.window * _EMPTIED_SHARE):
-                await self.compact()
+            if self._is_worn_out() and await self.compact():
                 return
+            history.set(_CLEARED, (history.get(_CLEARED) or 0) + sum(map(size_of, old.values())))
             results.clear(scope, old)
         if gauge.size() <= gauge.threshold:
             history.set(_STALLS, None)
@@ -115,10 +116,20 @@ class Keeper:
         history.set(BREAK_CAUSE, "the conversation was compacted")
         history.expect(after := gauge.estimated())
         history.set(_UNJUDGED, after)
+        history.set(_CLEARED, None)
         change = f"Compacted from about {before:,} to {after:,} tokens"
         scope.notify(f"{change}, by {summary.how}. /tree reaches the earlier state.")
         scope.emit(UsageUpdated(history.last_usage, history.total_usage, history.cost))
         return True
+
+    def _is_worn_out(self) -> bool:
+        """Clearing alone would keep a long task just under the threshold, at its dearest.
+
+        It is never sooner than the conversation would have been compacted without clearing.
+        """
+        gauge = self._gauge
+        is_due = gauge.size() + (self._history.get(_CLEARED) or 0) > gauge.threshold
+        return is_due and gauge.emptied() >= max(_FEWEST_EMPTIED, gauge.window * _EMPTIED_SHARE)
 
     def _count_stalls(self) -> int:
         history = self._history
