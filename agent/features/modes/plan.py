@@ -8,7 +8,7 @@ from ...files import diff as diffs
 from ...plugins.registry import StartTurn
 from ...protocol.approvals import Approval
 from ...protocol.errors import ToolError
-from ...protocol.messages import AssistantMessage
+from ...protocol.messages import AssistantMessage, UserMessage
 from ...settings.home import replace_file
 from ...settings.reader import read_text
 from ...tools.scope import Scope
@@ -93,10 +93,11 @@ def _as_plan(answer: str) -> str:
 
 
 def _passed_over(scope: Scope) -> str:
-    """A plan of this turn that was never offered, because news came before the turn could end."""
+    """A plan since the user last spoke that was never offered, since news kept the turn going."""
     history = scope.history
     for entry_id, message in zip(reversed(history.ids), reversed(history.messages), strict=True):
-        if entry_id < max(history.prompt_id, history.get(_REVIEWED, 0)):
+        user_spoke = isinstance(message, UserMessage) and message.text
+        if user_spoke or entry_id < history.get(_REVIEWED, 0):
             break
         is_answer = isinstance(message, AssistantMessage) and not message.calls
         if is_answer and (text := _as_plan(message.text)):

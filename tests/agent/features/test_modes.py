@@ -196,6 +196,15 @@ async def test_a_plan_that_a_sub_agents_result_overtakes_is_offered_once(workspa
         assert (await agent.finish()).text == "I will think again."
 
 
+async def test_a_plan_that_the_user_has_steered_away_from_is_not_offered(workspace):
+    def planning(request):
+        agent.submit(Steer("Never mind. Which Python is it?"))
+        return PLAN
+
+    async with running(workspace, mode="plan") as agent:
+        assert (await agent.turn(planning, "It is 3.11.")).text == "It is 3.11."
+
+
 async def test_a_goal_is_shown_and_dropped_while_its_turn_runs(workspace):
     async with running(workspace) as agent:
         agent.model.add(WRITE, "Written.")
