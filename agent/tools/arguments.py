@@ -2,12 +2,19 @@
 
 import json
 from contextlib import suppress
+from types import NoneType
 from typing import Any, cast
 
 from ..protocol.errors import ToolError
 from ..protocol.messages import Json
 
-_TYPES = {"array": list, "object": dict, "boolean": bool, "integer": int, "number": int | float}
+_TYPES: dict[str, tuple[type, ...]] = {
+    "array": (list, NoneType),
+    "object": (dict, NoneType),
+    "boolean": (bool,),
+    "integer": (int,),
+    "number": (int, float),
+}
 
 
 def json_object(given: Any) -> Json:
@@ -30,6 +37,6 @@ def unpacked(given: Json, schema: Json) -> Json:
         kind = schema["properties"].get(name, {}).get("type")
         if isinstance(value, str) and (wanted := _TYPES.get(str(kind))):
             with suppress(ValueError, RecursionError):
-                if isinstance(decoded := json.loads(value, strict=False), wanted):
+                if type(decoded := json.loads(value, strict=False)) in wanted:
                     parsed[name] = decoded
     return parsed

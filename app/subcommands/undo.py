@@ -81,5 +81,8 @@ def _decide(approval: Approval, options: Namespace) -> Answer:
             more = [f"… {len(lines) - _PREVIEW_LINES} more lines"] * (len(lines) > _PREVIEW_LINES)
             print(*lines[:_PREVIEW_LINES], *more, sep="\n")
     print()
-    consent = options.yes or confirmed("Go ahead?", "carry it out")
+    try:
+        consent = options.yes or confirmed("Go ahead?", "carry it out")
+    except KeyboardInterrupt:
+        consent = False
     return Answer(approval.id, consent, skip_files=tuple(options.skip))

@@ -206,6 +206,7 @@ async def test_files_complete_anywhere_from_what_was_typed_last():
         ("@tsrp", True),
         ("@cart", False),
         ("@tcar", False),
+        ("@sc/cart.py", False),
     ],
 )
 async def test_enter_completes_a_likely_file_and_otherwise_sends(word, sends):

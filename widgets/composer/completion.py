@@ -57,7 +57,7 @@ class Menu:
         if any(choice.value[1:] == query.text for choice in self.choices):
             return False
         best = self.choices[0]
-        if query.kind == "command" or query.text.lower() in best.label.lower():
+        if query.kind == "command" or query.text.rpartition("/")[2].lower() in best.label.lower():
             return True
         # Such as a decorator, or a file that is yet to be made, whose letters some path holds.
         gaps = sum(after > at + 1 for at, after in pairwise(best.matched))
