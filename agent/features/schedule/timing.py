@@ -20,6 +20,7 @@ _SPAN = re.compile(rf"(every|in)\s+((?:\s*{_AMOUNT})+|week|day|hour|minute)(?=\s
 _AT = re.compile(
     r"at\s+(?:(\d{4}-\d\d-\d\d)[\sT]+)?(\d\d?):(\d\d)(?::(\d\d))?(?:\s*([ap])m)?(?=\s|$)", re.I
 )
+_DAILY = re.compile(r"every\s+day\s+at\s+(\d\d?)(?::(\d\d))?(?:\s*([ap])m)?(?=\s|$)", re.I)
 _CRON = re.compile(r"""(?:cron\s+)?(?:"([^"]+)"|'([^']+)'|(@\w+|[\d*]\S*(?:\s+\S+){4}))""", re.I)
 _NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -77,15 +78,20 @@ def span(seconds: float) -> str:
 
 def split_when(line: str) -> tuple[str, str]:
     """The time at the start of a line, and the rest."""
-    found = _SPAN.match(line) or _AT.match(line) or _CRON.match(line)
+    found = _DAILY.match(line) or _SPAN.match(line) or _AT.match(line) or _CRON.match(line)
     if not found:
         raise ToolError(f"“{one_line(line, 40)}” does not begin with a time. Write {FORMS}.")
-    return found[0].strip(), line[found.end() :].strip()
+    rest = line[found.end() :].strip()
+    if second := _AT.match(rest):
+        raise ToolError(f"“{found[0].strip()} {second[0]}” is two times. Write {FORMS}.")
+    return found[0].strip(), rest
 
 
 def parse(when: str, zone: str, now: float) -> Timing:
     """Raises `ToolError` for a time that is wrong, past, or never comes."""
     zone, when = zone_named(zone) if zone else local_zone(), when.strip()
+    if found := _DAILY.fullmatch(when):
+        return _cron(f"{int(found[2] or 0)} {_hour(int(found[1]), found[3])} * * *", zone, now)
     if found := _SPAN.fullmatch(when):
         amounts = re.findall(_AMOUNT, found[2], re.I) or [("1", found[2])]
         seconds = round(sum(float(n) * _UNITS[unit[0].lower()] for n, unit in amounts))
@@ -122,10 +128,13 @@ def local_zone() -> str:
         raise ToolError(f"{problem}; give one, such as Europe/Berlin, after the time.") from None
 
 
+def _hour(hour: int, half: str | None) -> int:
+    """`half` is the a or p of am and pm."""
+    return hour % 12 + 12 * (half.lower() == "p") if half and 1 <= hour <= 12 else hour
+
+
 def _once_at(found: re.Match[str], zone: str, now: float) -> Timing:
-    hour, minute, second = int(found[2]), int(found[3]), int(found[4] or 0)
-    if found[5] and 1 <= hour <= 12:
-        hour = hour % 12 + 12 * (found[5].lower() == "p")
+    hour, minute, second = _hour(int(found[2]), found[5]), int(found[3]), int(found[4] or 0)
     place = ZoneInfo(zone)
     today = datetime.fromtimestamp(now, place).date()
     try:

@@ -55,6 +55,8 @@ def test_the_zone_is_the_jobs_own():
         ("*/15 * * * *", "00:15"),
         ('cron "0 9 * * mon-fri"', "09:00"),
         ("@hourly", "01:00"),
+        ("every day at 09:05", "09:05"),
+        ("Every day at 9pm", "21:00"),
     ],
 )
 def test_times_as_people_write_them(line, first):
@@ -82,3 +84,8 @@ def test_times_as_people_write_them(line, first):
 def test_bad_times_are_explained(when, zone, words):
     with pytest.raises(ToolError, match=words):
         parse(when, zone, at("2027-01-01T00:00Z"))
+
+
+def test_a_second_time_is_not_taken_for_the_prompt():
+    with pytest.raises(ToolError, match="“in 1d at 09:00” is two times"):
+        split_when("in 1d at 09:00 deploy")
