@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import select
 import signal
 import sys
@@ -83,7 +84,7 @@ class Report:
         self._form = form
         self._ending: events.TurnFinished | None = None
         self._said: list[str] = []
-        self._last_notice: events.Notice | None = None
+        self._notices: list[events.Notice] = []
 
     def handle(self, event: events.Event) -> None:
         if self._form == "jsonl":
@@ -108,7 +109,7 @@ class Report:
             case events.Retrying(reason, attempt, attempts, seconds):
                 _progress(f"{reason}; retrying in {seconds:.1f} s ({attempt} of {attempts}).")
             case events.Notice():
-                self._last_notice = event
+                self._notices.append(event)
                 _progress(event.text)
             case events.TurnFinished():
                 self._ending = event
@@ -116,22 +117,36 @@ class Report:
                 pass
 
     def conclude(self, session: Session, usage: dict[str, int]) -> int:
-        ending = self._ending
-        if ending is None:  # a slash command that began no turn
-            failed = self._last_notice and self._last_notice.level == "error"
-            status = "failed" if failed else "done"
-            ending = events.TurnFinished("interrupted" if self.interrupted else status)
+        began, ending = self._ending is not None, self._ending or self._without_a_turn()
+        if self._form == "jsonl" and not began:
+            self.handle(ending)
         if self._form == "json":
             result = {"session": session.id, "status": ending.status, "text": ending.text}
             rest = {"usage": usage, "refused": ending.refused, "reason": ending.reason}
             print(json.dumps(result | rest), flush=True)
-        elif self._form == "text" and ending.text:
+        elif self._form == "text" and ending.text and (began or not _streams_meet()):
             print(plain(ending.text).rstrip("\n"), flush=True)
         if ending.status == "paused":
             complain(f'{ending.reason} To go on: transom --resume {session.id} -p "go on"')
-        elif ending.reason:
+        elif ending.reason and began:
             complain(ending.reason)
         return {"done": 0, "interrupted": INTERRUPTED}.get(ending.status, FAILED)
+
+    def _without_a_turn(self) -> events.TurnFinished:
+        """A slash command's notices, which stderr has had already, are its answer."""
+        text = "\n".join(each.text for each in self._notices if each.level == "info")
+        if self.interrupted:
+            return events.TurnFinished("interrupted")
+        if self._notices and self._notices[-1].level == "error":
+            return events.TurnFinished("failed", reason=self._notices[-1].text)
+        return events.TurnFinished("done", text=text)
+
+
+def _streams_meet() -> bool:
+    """Whether stdout and stderr go to one place, such as a terminal."""
+    with suppress(OSError):
+        return os.path.sameopenfile(1, 2)
+    return False
 
 
 def _progress(text: str) -> None:

@@ -129,3 +129,9 @@ def test_an_interrupted_command_exits_130_too(workspace, home):
         process.terminate()
         process.stderr.read()
     assert process.returncode == 130
+
+
+def test_a_slash_commands_answer_is_the_output(workspace):
+    assert transom(workspace, "-p", "/rules").stdout.startswith("No rules.")
+    last = transom(workspace, "-p", "/rule", "--output", "jsonl").stdout.splitlines()[-1]
+    assert json.loads(last)["reason"] == "There is no command /rule. Did you mean /rules?"
