@@ -34,17 +34,18 @@ async def choose_tier(scope: Scope, prompt: str) -> None:
         tier, reason = scope.settings.tier, "the classifier is off; /auto turns it on"
     else:
         tier, reason = await _classify(scope, route, prompt)
-    why = f"{tier}, because {reason}."
+    why, first, problem = f"{tier}, because {reason}.", tier, ""
     # An unusable `default`, or a `deep` that the user chose, fails with its own advice instead.
     while tier != "default" and not (tier == "deep" and wanted):
         obstacle = await route.obstacle(tier)
         if not (obstacle or (route.is_resting(tier) and not wanted)):
             break
-        other = "default" if tier == "deep" else TIERS[TIERS.index(tier) + 1]
-        moved = f"The {tier} tier is unavailable, so {other} is used. "
-        moved += obstacle or "Its model failed a moment ago."
+        problem = problem or obstacle or "Its model failed a moment ago."
+        tier = "default" if tier == "deep" else TIERS[TIERS.index(tier) + 1]
+    if problem:
+        moved = f"The {first} tier is unavailable, so {tier} is used. {problem}"
         scope.notify(moved, "warning")
-        tier, why = other, f"{why} {moved}"
+        why += f" {moved}"
     route.use_tier(tier, why, classified=not wanted and route.classifier != "off")
 
 
