@@ -86,7 +86,7 @@ class Session:
             case commands.Slash():
                 self._slash(command)
             case commands.Shell(line):
-                self._spawn(run_user_command(self.scope, line))
+                self._spawn(self._run_shell(line))
             case commands.Answer():
                 self.scope.gate.approvals.answer(command)
             case commands.TakeBack():
@@ -184,6 +184,10 @@ class Session:
         else:
             self._main = self._spawn(self._run_command(command, rest))
 
+    async def _run_shell(self, line: str) -> None:
+        await run_hooks_safely(self._registry.on_work, self.scope)
+        await run_user_command(self.scope, line)
+
     async def _switch(self, command: SlashCommand, rest: str) -> None:
         try:
             await self._run_command(command, rest)
@@ -193,6 +197,7 @@ class Session:
 
     async def _run_command(self, command: SlashCommand, rest: str) -> None:
         try:
+            await run_hooks_safely(self._registry.on_work, self.scope)
             outcome = await command.run(self.scope, rest)
         except asyncio.CancelledError:
             if not self._closed:

@@ -10,6 +10,7 @@ from ..agent.protocol.events import Event, TurnFinished
 from ..agent.session import Session
 from ..agent.settings.schema import ScreenSettings
 from ..agent.tools.host import Host
+from ..widgets.canvas import keymap_of
 from .keys import checked_keymap
 from .launch import NO_SANDBOX
 
@@ -117,7 +118,7 @@ def _apply(screen: "MainScreen", wishes: ScreenSettings) -> None:
         view.render_interval = wishes.render_interval
     screen.panes.switched_off = set() if wishes.thinking else {"thinking"}
     screen.panes.rearrange()
-    if wishes.keys:
+    if wishes.keys or keymap_of(screen):
         keymap, problems = checked_keymap(screen, wishes.keys)
         screen.transom.set_keymap(keymap)
         for problem in problems:

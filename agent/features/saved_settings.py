@@ -1,4 +1,4 @@
-"""A settings file that is saved while the app or the server runs counts from the next turn.
+"""A settings file saved while the app or the server runs counts from the next turn or command.
 
 Not sooner, so that nothing a turn does can change the rules of that turn.
 """
@@ -9,8 +9,7 @@ from typing import cast
 from ..files.stamps import Stamp, settled_stamp
 from ..plugins.api import PluginApi
 from ..protocol.errors import SettingsError
-from ..protocol.events import Level
-from ..protocol.messages import Json
+from ..protocol.messages import PERMISSIONS, Json, Permission
 from ..settings.load import origin_of
 from ..tools.scope import Scope
 
@@ -19,8 +18,9 @@ class Follower:
     def __init__(self, api: PluginApi) -> None:
         self._api = api
         self._read = self._stamps()
+        self._warned: set[tuple[str, str]] = set()
 
-    async def look(self, scope: Scope, _prompt: str = "") -> None:
+    async def look(self, scope: Scope) -> None:
         if scope.parent or scope.history.in_turn:
             return
         if (stamps := self._stamps()) == self._read and None not in stamps:
@@ -29,25 +29,42 @@ class Follower:
         try:
             new = origin_of(old).reload()
         except SettingsError as error:
-            self._tell(f"{error}\nUntil that is mended, the earlier settings hold.", "warning")
+            if (scope.id, str(error)) not in self._warned:
+                self._warned.add((scope.id, str(error)))
+                scope.notify(
+                    f"{error}\nUntil that is mended, the earlier settings hold.", "warning"
+                )
             return
         self._read = stamps
+        self._warned.clear()
         changed = list(_differences(old.model_dump(), new.model_dump()))
         waiting = [key for key in origin_of(new).withheld if key not in origin_of(old).withheld]
+        if "permission" in changed:
+            self._tighten(new.permission)
         if changed or waiting:
             host.reload_settings()
-        if changed:
-            self._tell(f"Settings changed: {', '.join(changed)}.", "info")
+        for each in self._api.scopes:
+            if changed and not each.parent:
+                each.notify(f"Settings changed: {', '.join(changed)}.{_overruled(each, changed)}")
         if waiting:
-            self._tell(f"These settings wait for /trust: {', '.join(waiting)}.", "warning")
+            scope.notify(f"These settings wait for /trust: {', '.join(waiting)}.", "warning")
+
+    def _tighten(self, level: Permission) -> None:
+        for gate in (scope.gate for scope in self._api.scopes if not scope.parent):
+            if gate.chosen and PERMISSIONS.index(level) <= PERMISSIONS.index(gate.chosen):
+                gate.chosen = None
 
     def _stamps(self) -> list[Stamp | None]:
         return [settled_stamp(path) for path in origin_of(self._api.host.settings).files]
 
-    def _tell(self, text: str, level: Level) -> None:
-        for scope in self._api.scopes:
-            if not scope.parent:
-                scope.notify(text, level)
+
+def _overruled(scope: Scope, changed: list[str]) -> str:
+    """A sentence on what the user has chosen in this session, which outranks a file."""
+    kept = ["level"] * bool("permission" in changed and scope.gate.chosen)
+    kept += (
+        key for key in ("model", "tier", "effort") if key in changed and key in scope.route.chosen
+    )
+    return f" This session keeps the {' and '.join(kept)} that you chose in it." if kept else ""
 
 
 def _differences(old: Json, new: Json, prefix: str = "") -> Iterator[str]:
@@ -65,4 +82,4 @@ async def activate(api: PluginApi) -> None:
         return
     follower = Follower(api)
     api.on_session(follower.look)
-    api.on_prompt(follower.look)
+    api.on_work(follower.look)

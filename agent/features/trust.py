@@ -55,8 +55,8 @@ class Trust:
     def _decide(self, scope: Scope, *, trusted: bool) -> str:
         while self._asking:  # one answer settles it for every session
             self._asking.popitem()[1].cancel()
-        scope.host.state.update(trusted=trusted)
-        scope.host.reload_settings()
+        if mistake := scope.host.trust(trusted=trusted):
+            scope.notify(mistake, "warning")
         if trusted:
             return (
                 "This folder is trusted; its own skills and settings apply. /trust off ends that."

@@ -196,6 +196,10 @@ class PluginApi:
         """A session has closed, and is no longer among `scopes`."""
         self._add(self._registry.on_session_end, hook)
 
+    def on_work(self, hook: Hook) -> None:
+        """A turn, a slash command or a `!command` is about to begin, and has read nothing yet."""
+        self._add(self._registry.on_work, hook)
+
     def on_prompt(self, hook: Callable[[Scope, str], Awaitable[None]]) -> None:
         """The user's message is about to be stored; notes added now go with it."""
         self._add(self._registry.on_prompt, hook)

@@ -66,6 +66,7 @@ class Registry:
         self.on_trust_claims: list[Hook] = []
         self.on_session: list[Hook] = []
         self.on_session_end: list[Hook] = []
+        self.on_work: list[Hook] = []
         self.on_prompt: list[Callable[[Scope, str], Awaitable[None]]] = []
         self.on_turn_start: list[Hook] = []
         self.before_step: list[Hook] = []

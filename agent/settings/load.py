@@ -57,6 +57,8 @@ class Origin:
     """Where a `Settings` came from."""
 
     reload: Callable[[], Settings]
+    restate: Callable[[], Settings]
+    """With the files as they were read, but the trust and rules that are saved now."""
     files: tuple[Path, ...] = ()
     withheld: tuple[str, ...] = ()
     """Keys of the workspace's file that wait for trust."""
@@ -85,7 +87,12 @@ def load_settings(config: str | Path | None = None, **overrides: Any) -> Setting
 def origin_of(settings: Settings) -> Origin:
     """Settings built in code have no files; reloading brings in only saved trust and rules."""
     found = cast(Origin | None, settings._origin)  # pyright: ignore[reportPrivateUsage]
-    return found or Origin(partial(_complete, [settings.model_dump()], Path.cwd()))
+    return found or _without_files([settings.model_dump()], Path.cwd())
+
+
+def _without_files(layers: list[Json], cwd: Path) -> Origin:
+    again = partial(_complete, layers, cwd)
+    return Origin(again, again)
 
 
 def with_rules(settings: Settings, kind: str, rules: tuple[str, ...]) -> Settings:
@@ -95,27 +102,37 @@ def with_rules(settings: Settings, kind: str, rules: tuple[str, ...]) -> Setting
     return added
 
 
-def _assemble(config: Path | None, above: list[Json], cwd: Path) -> Settings:
+def _assemble(
+    config: Path | None, above: list[Json], cwd: Path, known: dict[Path, Json] | None = None
+) -> Settings:
+    read: dict[Path, Json] = {}
+
+    def layer_of(path: Path, *, exists: bool = True) -> Json:
+        if known is not None:
+            read[path] = known.get(path, {})
+        elif exists:
+            read[path] = _file_layer(path)
+        return dict(read.get(path, {}))
+
     home = _merged(above).get("home") or default_home()
     user_file = home / CONFIG_NAME
-    below = _file_layer(user_file) if os.path.lexists(user_file) else {}
-    extra = _file_layer(config) if config else {}
+    below = layer_of(user_file, exists=os.path.lexists(user_file))
+    extra = layer_of(config) if config else {}
     chosen = _merged([below, extra, *above])
     workspace = chosen.get("workspace", cwd)
 
     own_file, own = workspace / ".transom" / CONFIG_NAME, {}
     withheld: list[str] = []
-    if os.path.isfile(own_file) and absolute(own_file) not in (absolute(user_file), config):
-        own = _file_layer(own_file)
+    if absolute(own_file) not in (absolute(user_file), config):
+        own = layer_of(own_file, exists=os.path.isfile(own_file))
         own.pop("workspace", None)
-        if not (chosen.get("trust") or WorkspaceState(home, workspace).trusted):
+        if own and not (chosen.get("trust") or WorkspaceState(home, workspace).trusted):
             own = _harmless_part(own, below.get("permission", "ask"), withheld)
 
     files = tuple(path for path in (user_file, own_file, config) if path)
     pinned = [above[0] | {"workspace": workspace}, *above[1:]]  # a running session cannot move
-    origin = Origin(
-        partial(_assemble, config, pinned, cwd), files, tuple(withheld), frozenset(above[-1])
-    )
+    reload = partial(_assemble, config, pinned, cwd)
+    origin = Origin(reload, partial(reload, read), files, tuple(withheld), frozenset(above[-1]))
     return _complete([below, own, extra, *above, {"home": home}], cwd, origin)
 
 
@@ -132,7 +149,7 @@ def _complete(layers: list[Json], cwd: Path, origin: Origin | None = None) -> Se
     state = WorkspaceState(data["home"], workspace)
     data["trust"] = bool(data.get("trust") or state.trusted)
     settings = Settings(**_merged([data, _layer({"rules": state.rules}, str(state.path))]))
-    origin = origin or Origin(partial(_complete, layers, cwd))
+    origin = origin or _without_files(layers, cwd)
     settings._origin = origin  # pyright: ignore[reportPrivateUsage]
     return settings
 

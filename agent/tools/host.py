@@ -52,6 +52,16 @@ class Host:
         """Read the settings again, after a change to a file, to trust or to the saved rules."""
         self._change_to(origin_of(self.settings).reload())
 
+    def trust(self, *, trusted: bool) -> str:
+        """It holds even when a settings file has a mistake, which is then returned."""
+        self.state.update(trusted=trusted)
+        try:
+            self.reload_settings()
+        except SettingsError as error:
+            self._change_to(origin_of(self.settings).restate())
+            return str(error)
+        return ""
+
     def provider(self) -> Provider | None:
         """The present model: the newest session's, else the one that the settings name."""
         for session in reversed(self.routes):

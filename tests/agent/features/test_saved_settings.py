@@ -1,5 +1,7 @@
-from support.kernel import call, calls, running
-from transom.agent import Notice, Steer
+from support.kernel import Driver, call, calls, running
+from transom.agent import Notice, Steer, load_settings
+from transom.agent.runtime import Runtime
+from transom.agent.testing import ScriptedServer
 
 WRITE = {"path": "a.txt", "content": "a\n"}
 
@@ -50,3 +52,35 @@ async def test_a_programs_settings_stay_as_it_gave_them(home, workspace):
         (home / "config.yaml").write_text("permission: full")
         await agent.turn("done")
         assert (agent.scope.gate.level, notices(agent)) == ("ask", [])
+
+
+async def test_a_stricter_level_outranks_the_sessions_and_a_looser_one_does_not(home, workspace):
+    async with running(workspace, resident=True) as agent:
+        agent.scope.gate.chosen = "auto-edit"
+        (home / "config.yaml").write_text("permission: full")
+        assert "keeps the level that you chose" in await agent.slash("/rules")
+        assert agent.scope.gate.level == "auto-edit"
+        (home / "config.yaml").write_text("permission: read-only")
+        assert (await agent.use("write_file", **WRITE)).status == "refused"
+
+
+async def test_a_mended_model_is_used_at_the_next_message(home, workspace):
+    with ScriptedServer("Here.") as server:
+        (home / "config.yaml").write_text(good := f"base_url: {server.url}\nmodel: m")
+        async with Runtime(load_settings(workspace=workspace), resident=True) as runtime:
+            agent = Driver(runtime, await runtime.open_session(attended=True), server)
+            (home / "config.yaml").write_text("provider: olama\nmodel: m")
+            assert "olama" in (await agent.turn()).reason
+            (home / "config.yaml").write_text(good)
+            assert (await agent.turn()).text == "Here."
+
+
+async def test_trust_is_withdrawn_despite_a_mistake_in_a_file(home, workspace):
+    (workspace / ".transom").mkdir()
+    (workspace / ".transom/config.yaml").write_text("permission: full")
+    async with running(workspace) as agent:
+        await agent.slash("/trust")
+        assert agent.scope.gate.level == "full"
+        (home / "config.yaml").write_text("permision: x")
+        assert "`permision` is not a setting" in await agent.slash("/trust off")
+        assert agent.scope.gate.level == "ask"
