@@ -18,9 +18,10 @@ _UNIT = r"(?:weeks?|days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|[wdhms])(?![
 _AMOUNT = rf"(\d{{1,9}}(?:\.\d+)?)\s*({_UNIT})"
 _SPAN = re.compile(rf"(every|in)\s+((?:\s*{_AMOUNT})+|week|day|hour|minute)(?=\s|$)", re.I)
 _AT = re.compile(
-    r"at\s+(?:(\d{4}-\d\d-\d\d)[\sT]+)?(\d\d?):(\d\d)(?::(\d\d))?(?:\s*([ap])m)?(?=\s|$)", re.I
+    r"at\s+(?:(\d{4}-\d\d-\d\d)[\sT]+)?(\d\d?):(\d\d)(?::(\d\d))?(?:\s*([ap])\.?m\.?)?(?=\s|$)",
+    re.I,
 )
-_DAILY = re.compile(r"every\s+day\s+at\s+(\d\d?)(?::(\d\d))?(?:\s*([ap])m)?(?=\s|$)", re.I)
+_DAILY = re.compile(r"every\s+day\s+at\s+(\d\d?)(?::(\d\d))?(?:\s*([ap])\.?m\.?)?(?=\s|$)", re.I)
 _CRON = re.compile(r"""(?:cron\s+)?(?:"([^"]+)"|'([^']+)'|(@\w+|[\d*]\S*(?:\s+\S+){4}))""", re.I)
 _NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -82,7 +83,8 @@ def split_when(line: str) -> tuple[str, str]:
     if not found:
         raise ToolError(f"“{one_line(line, 40)}” does not begin with a time. Write {FORMS}.")
     rest = line[found.end() :].strip()
-    if second := _AT.match(rest):
+    counts_days = found.re is _SPAN and re.search(r"(?i)(?<![a-z])(d|w|days?|weeks?)$", found[0])
+    if counts_days and (second := _AT.match(rest)):
         raise ToolError(f"“{found[0].strip()} {second[0]}” is two times. Write {FORMS}.")
     return found[0].strip(), rest
 

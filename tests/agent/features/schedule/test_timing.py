@@ -57,6 +57,7 @@ def test_the_zone_is_the_jobs_own():
         ("@hourly", "01:00"),
         ("every day at 09:05", "09:05"),
         ("Every day at 9pm", "21:00"),
+        ("every day at 9:00 p.m.", "21:00"),
     ],
 )
 def test_times_as_people_write_them(line, first):
@@ -89,3 +90,4 @@ def test_bad_times_are_explained(when, zone, words):
 def test_a_second_time_is_not_taken_for_the_prompt():
     with pytest.raises(ToolError, match="“in 1d at 09:00” is two times"):
         split_when("in 1d at 09:00 deploy")
+    assert split_when("in 2h at 17:30 the train leaves") == ("in 2h", "at 17:30 the train leaves")
