@@ -69,6 +69,7 @@ class Turns:
         reason = ""
         try:
             await self._begin(text, shown)
+            turn.max_steps = scope.settings.limits.steps  # beginning may have read a new one
             status, reason = await turn.run()
         except Pause as pause:
             status, reason = "paused", str(pause)

@@ -41,7 +41,7 @@ class Follower:
         waiting = [key for key in origin_of(new).withheld if key not in origin_of(old).withheld]
         if "permission" in changed:
             self._tighten(new.permission)
-        if changed or waiting:
+        if changed or origin_of(new).withheld or origin_of(old).withheld:
             host.reload_settings()
         for each in self._api.scopes:
             if changed and not each.parent:
@@ -51,8 +51,8 @@ class Follower:
 
     def _tighten(self, level: Permission) -> None:
         for gate in (scope.gate for scope in self._api.scopes if not scope.parent):
-            if gate.chosen and PERMISSIONS.index(level) <= PERMISSIONS.index(gate.chosen):
-                gate.chosen = None
+            if gate.chosen and PERMISSIONS.index(level) < PERMISSIONS.index(gate.chosen):
+                gate.chosen = level
 
     def _stamps(self) -> list[Stamp | None]:
         return [settled_stamp(path) for path in origin_of(self._api.host.settings).files]
@@ -60,7 +60,8 @@ class Follower:
 
 def _overruled(scope: Scope, changed: list[str]) -> str:
     """A sentence on what the user has chosen in this session, which outranks a file."""
-    kept = ["level"] * bool("permission" in changed and scope.gate.chosen)
+    has_own_level = scope.gate.chosen not in (None, scope.settings.permission)
+    kept = ["level"] * ("permission" in changed and has_own_level)
     kept += (
         key for key in ("model", "tier", "effort") if key in changed and key in scope.route.chosen
     )

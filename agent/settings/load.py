@@ -133,17 +133,21 @@ def _assemble(
     pinned = [above[0] | {"workspace": workspace}, *above[1:]]  # a running session cannot move
     reload = partial(_assemble, config, pinned, cwd)
     origin = Origin(reload, partial(reload, read), files, tuple(withheld), frozenset(above[-1]))
-    return _complete([below, own, extra, *above, {"home": home}], cwd, origin)
+    return _complete(
+        [below, own, extra, *above, {"home": home}], cwd, origin, checking=known is None
+    )
 
 
-def _complete(layers: list[Json], cwd: Path, origin: Origin | None = None) -> Settings:
+def _complete(
+    layers: list[Json], cwd: Path, origin: Origin | None = None, *, checking: bool = True
+) -> Settings:
     """Merge, resolve paths, and add what the user saved about this workspace."""
     data = _merged(layers)
     data["home"] = absolute(data["home"], cwd)
     workspace = data["workspace"] = absolute(data.get("workspace", cwd), cwd)
     for key in ("add_dirs", "skills_paths", "plugins_paths"):
         data[key] = [absolute(path, workspace) for path in data.get(key, ())]
-    for folder in (workspace, *data["add_dirs"]):
+    for folder in (workspace, *data["add_dirs"]) if checking else ():
         if not folder.is_dir():
             raise SettingsError(f"{folder} is not a folder.")
     state = WorkspaceState(data["home"], workspace)

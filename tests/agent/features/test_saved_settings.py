@@ -62,6 +62,14 @@ async def test_a_stricter_level_outranks_the_sessions_and_a_looser_one_does_not(
         assert agent.scope.gate.level == "auto-edit"
         (home / "config.yaml").write_text("permission: read-only")
         assert (await agent.use("write_file", **WRITE)).status == "refused"
+        (home / "config.yaml").write_text("permission: full")
+        assert (await agent.use("write_file", **WRITE)).status == "refused"
+
+
+async def test_a_saved_step_limit_holds_for_the_turn_that_takes_it_up(home, workspace):
+    async with running(workspace, resident=True) as agent:
+        (home / "config.yaml").write_text("limits: {steps: 1}")
+        assert (await agent.turn(calls(call("list_dir")), "done")).status == "paused"
 
 
 async def test_a_mended_model_is_used_at_the_next_message(home, workspace):
@@ -75,12 +83,15 @@ async def test_a_mended_model_is_used_at_the_next_message(home, workspace):
             assert (await agent.turn()).text == "Here."
 
 
-async def test_trust_is_withdrawn_despite_a_mistake_in_a_file(home, workspace):
+async def test_trust_is_withdrawn_despite_a_mistake_in_a_file(home, workspace, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    (home / "config.yaml").write_text(f"add_dirs: [{other}]")
     (workspace / ".transom").mkdir()
     (workspace / ".transom/config.yaml").write_text("permission: full")
     async with running(workspace) as agent:
         await agent.slash("/trust")
         assert agent.scope.gate.level == "full"
         (home / "config.yaml").write_text("permision: x")
+        other.rmdir()
         assert "`permision` is not a setting" in await agent.slash("/trust off")
         assert agent.scope.gate.level == "ask"
