@@ -33,7 +33,7 @@ def test_the_main_job_from_asking_to_continuing(home, workspace):
             terminal.wait("without a sandbox")
             terminal.send("change it\r")
             terminal.wait(lambda: "An-answer" in terminal.pane(left=True))
-            assert "A-thought" in terminal.pane(left=False)
+            terminal.wait(lambda: "A-thought" in terminal.pane(left=False))
             assert "A-thought" not in terminal.pane(left=True)
             release.set()
             terminal.review("+ two")
@@ -57,7 +57,7 @@ def test_the_main_job_from_asking_to_continuing(home, workspace):
         assert re.search(rb"transom --resume [\w-]+", terminal.raw)
         with Terminal(workspace, "-c", server=server) as terminal:
             terminal.wait("All-done")
-            assert "change it" in terminal.text
+            terminal.wait("change it")
             terminal.send("\x03")
             terminal.wait("again to quit")
             terminal.send("\x03")
