@@ -110,13 +110,14 @@ class IgnoreRules:
         return False
 
     def _with(self, file: str, lead: str, cut: int) -> "IgnoreRules":
-        if not (data := _read(file)):
+        if not (data := read_regular(file)):
             return self
         fingerprint = zlib.crc32(b"%d %d " % (len(lead), cut) + data, self.fingerprint)
         return IgnoreRules((_Layer(_parse(data), lead, cut), *self.layers), fingerprint)
 
 
-def _read(file: str) -> bytes:
+def read_regular(file: str) -> bytes:
+    """The start of one of git's small files; empty for a link, a pipe or an error."""
     try:
         descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:

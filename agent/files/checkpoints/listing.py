@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
+from ..ignore import read_regular
 from .signatures import FOLDER_ONLY, signature_of
 from .tree import CACHES, stamp_of
 
@@ -74,3 +75,9 @@ def glance(path: str, *, shallow: bool) -> str:
                     if entry.is_dir(follow_symlinks=False):
                         queue.append(entry.path)
     return hashlib.sha256("/".join(stamps).encode()).hexdigest()[:16]
+
+
+def head_stamp(git_folder: str) -> str:
+    """A stamp that shows a switch of branch: `HEAD` names the branch, so a commit leaves it."""
+    head = read_regular(f"{git_folder}/HEAD")
+    return hashlib.sha256(head).hexdigest()[:16] if head else ""

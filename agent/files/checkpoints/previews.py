@@ -105,6 +105,8 @@ def _source(step: Step) -> str:
 
 
 def _describe(before: State, after: State) -> str:
+    if before.kind == after.kind == "git" and before.is_folder:
+        return "undo does not switch the branch back"
     kinds = [_KINDS[state.kind] for state in (before, after) if state.kind in _KINDS]
     if len(set(kinds)) == 2:
         return f"{kinds[0]} becomes {kinds[1]}"

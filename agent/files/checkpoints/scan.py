@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from ..ignore import IGNORE_FILE, IgnoreRules
 from .database import Database, Halt, Halted, pack
-from .listing import Listing, glance, join_names, list_folder, split_names
+from .listing import Listing, glance, head_stamp, join_names, list_folder, split_names
 from .second_look import Question, second_look
 from .signatures import unchanged
 from .states import ABSENT, State, parents
@@ -184,7 +184,7 @@ class Scan:
         if path in self._tree.exclude:
             self._settle(path, _opaque("excluded"), blind=True)
         elif name == ".git":
-            self._settle(path, _opaque("git"), blind)
+            self._settle(path, _opaque("git", head_stamp(self._tree.locate(path))), blind)
         elif rules.ignores(prefix, name, folder=True) and not (walked and self._keep):
             self._settle(path, self._peek(path), blind or walked)
         else:

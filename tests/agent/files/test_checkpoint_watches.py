@@ -142,19 +142,32 @@ async def test_a_file_moved_in_from_an_uncovered_place_is_never_deleted(bench):
 
 
 async def test_a_repository_is_never_written_to(bench):
-    bench.user("mkdir .git; echo one > .git/HEAD; echo a > a")
-    assert await bench.shell("echo b > a; echo two > .git/HEAD") == Seen(("a",))
+    bench.user("mkdir .git; echo one > .git/index; echo a > a")
+    assert await bench.shell("echo b > a; echo two > .git/index") == Seen(("a",))
     await bench.write(".git/config", "text")
     assert await bench.notes() == {
         ".git/config": "not covered: git's own data; edited by a file tool",
-        "a": "seen during `echo b > a; echo two > .git/HEAD`",
+        "a": "seen during `echo b > a; echo two > .git/index`",
     }
     await bench.take()
-    assert [bench.read(name) for name in ("a", ".git/HEAD", ".git/config")] == [
+    assert [bench.read(name) for name in ("a", ".git/index", ".git/config")] == [
         "a\n",
         "two\n",
         "text",
     ]
+
+
+async def test_a_switch_of_branch_is_named_and_a_commit_is_not(bench):
+    commit = "git add a; git -c user.name=test -c user.email=test@example.com commit -qm a"
+    bench.user(f"git init -qb main; echo one > a; {commit}; git branch other")
+    assert await bench.shell(f"echo two > a; {commit}; git checkout -q main") == Seen(("a",))
+    await bench.take()
+    bench.user("git checkout -q a")
+    assert await bench.shell("git checkout -q other") == Seen(("a",), (".git/",))
+    assert (await bench.notes())[".git/"] == (
+        "not covered: git's own data; seen during `git checkout -q other`;"
+        " undo does not switch the branch back"
+    )
 
 
 async def test_a_home_inside_the_workspace_is_not_scanned(workspace):
