@@ -81,7 +81,7 @@ class Item:
     def kind(self) -> Kind:
         return self.entry.kind
 
-    @property
+    @cached_property
     def content(self) -> Content:
         return parse(self.source)
 

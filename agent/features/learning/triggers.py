@@ -9,7 +9,8 @@ from ...protocol.errors import ToolError
 from .items import Content
 
 _MOST_CHARS = 20_000
-_matcher = lru_cache(maxsize=1024)(path_matcher)
+# Every cue walks all patterns in order, so a cache smaller than two full stores would never hit.
+_matcher = lru_cache(maxsize=4096)(path_matcher)
 
 
 def why_it_matches(content: Content, cue: Cue) -> str:
