@@ -113,7 +113,7 @@ class Run:
         try:
             await self.take_slot()
             delegation = Delegation(self.parent, self.profile.name, self.label, self.call_id)
-            log = new_log(self.parent, self.number)
+            log = new_log(self.parent, self.number, self.call_id)
             session = self.session = await sessions.open_sub_session(delegation, log)
             try:
                 session.ctx.listeners.append(on_event)

@@ -36,10 +36,10 @@ def folders(ctx: SessionContext) -> dict[int, Path]:
     return dict(sorted((int(n), home / name) for n, name in numbered if n.isdecimal()))
 
 
-def new_log(ctx: SessionContext, number: int) -> SessionLog:
+def new_log(ctx: SessionContext, number: int, call_id: str) -> SessionLog:
     header = SessionLog.create(ctx.settings.home, ctx.workspace).header
     name = f"{number}-{header['id']}"
-    return SessionLog(_home(ctx) / name, {**header, "id": name, "parent": ctx.id})
+    return SessionLog(_home(ctx) / name, {**header, "id": name, "parent": ctx.id, "call": call_id})
 
 
 def load(folder: Path) -> StoredRun:

@@ -4,7 +4,7 @@ SUBCOMMANDS = {
     "setup": "choose, test and save a model",
     "init": "write a starter AGENTS.md and .transom/config.yaml",
     "doctor": "check the settings, model, tools and terminal",
-    "sessions": "list, search, recover or delete sessions",
+    "sessions": "list, search, export, recover or delete sessions",
     "skills": "list, check, create or install skills",
     "plugins": "list, search, install or remove plugins",
     "acp": "let an editor drive Transom (Agent Client Protocol)",
