@@ -33,6 +33,8 @@ def parse(argv: Sequence[str]) -> Namespace:
         add_shared_options(own)
         module.configure(own)
         options.run = module.run
+        if getattr(module, "INTERMIXED", False) and "--" not in options.rest:
+            return own.parse_intermixed_args(options.rest, options)
         return own.parse_args(options.rest, options)
     if options.output != "text" and options.prompt is None:
         parser.error("--output goes with -p")

@@ -20,7 +20,7 @@ async def activate(plugin: Plugin) -> None:
         ("search", "Search the text of all sessions", stored.search, "WORDS"),
         ("rename", "Name this session", titles.rename, "NAME"),
         ("history", "List this conversation's prompts", rewinding.history, ""),
-        ("save", "Write this conversation as Markdown or JSON", saving.save, "[PATH]"),
+        ("save", "Write this conversation as Markdown, HTML, ATIF or JSON", saving.save, "[PATH]"),
     ):
         plugin.add_command(name, description, run, hint)
     titles.activate(plugin)

@@ -1,12 +1,24 @@
-"""What a client may ask about the open session's log."""
+"""What a client may ask about a session's log."""
 
 import asyncio
 from dataclasses import dataclass
 
+from ...models.registry import ModelRegistry
 from ...plugins.service import Service
+from ...settings.schema import Settings
+from ...state.secret_files import SecretFiles
 from ...store import tree
-from ...store.sessions import UNASKED_NAME
+from ...store.sessions import UNASKED_NAME, StoredSession
 from .rewinding import rewind_to
+
+
+async def exported(session: StoredSession, form: str, settings: Settings) -> str:
+    """As `markdown`, `html` or `atif`, without the secrets that these settings lead to."""
+    from .export.document import document
+
+    keys = ModelRegistry(settings).keys
+    await SecretFiles(settings, keys).search()
+    return document(session.folder, form, keys.redact)
 
 
 @dataclass(frozen=True)

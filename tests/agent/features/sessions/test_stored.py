@@ -57,7 +57,8 @@ async def test_save_writes_markdown_or_json_and_asks_before_overwriting(workspac
         await agent.turn(calls(call("read_file", path="a.md")), "It is code.", prompt="look")
         await agent.slash("/save")
         text = (workspace / f"transom-{agent.session.id}.md").read_text()
-        assert text.startswith("# look\n\n## You\n\nlook\n\n## Transom\n\n````\nread_file a.md")
+        assert text.startswith("# look\n\n## You\n\nlook\n\n")
+        assert "**read_file** `a.md` (3 lines)\n\n````\n1\t```" in text
         await agent.slash("/save out/s.json")
         saved = json.loads((workspace / "out/s.json").read_text())
         assert (saved["version"], saved["entries"][-1]["kind"]) == (1, "turn_end")
