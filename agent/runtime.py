@@ -24,7 +24,7 @@ from .session.session import Session
 from .settings.schema import Settings
 from .state.context import Delegation, SessionContext
 from .state.services import Services
-from .store.diagnostics import LogFile
+from .store.diagnostics import logging_to
 from .store.log import Entry, Held, SessionLog, ask_to_yield, is_asked_to_yield, withdraw_request
 from .store.sessions import StoredSession
 from .system.keys import Keys
@@ -65,9 +65,7 @@ class Runtime:
     async def __aenter__(self) -> Self:
         self.services.closing = False  # a start that failed may be tried again
         try:
-            self._owned.callback(
-                LogFile(self.services.settings.home, self.services.keys.redact).close
-            )
+            self._owned.enter_context(logging_to(self.settings.home, self.keys.redact))
             self._owned.push_async_callback(self.services.checkpoints.close)
             self._owned.callback(self.services.secret_files.stop)
             self._owned.push_async_callback(self.services.models.close)
@@ -220,7 +218,7 @@ class Runtime:
     ) -> Session:
         def build(to_clients: Emit) -> SessionContext:
             return build_context(
-                self.services,
+                delegation.services if delegation else self.services,
                 self.registry,
                 log,
                 entries,

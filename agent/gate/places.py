@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..settings.home import SKILL_FOLDERS
 from ..system.paths import real, within
-from ..system.project import SETUP_PATHS, project_folders
+from ..system.project import SETUP_PATHS, in_main_checkout, project_folders
 
 # Names are compared without case, as the usual macOS file system does.
 _SECRET_NAME = re.compile(
@@ -41,6 +41,7 @@ _OWN_SECRET_FOLDER = re.compile(r"/(keys|tokens(-v\d+)?)$")
 _GIT_FOLDER = re.compile(r"/\.git(?=/|$)", re.IGNORECASE)
 _MEMORY = re.compile(r"/(wiki/[^/]+|roles/[^/]+/transom)\.md")
 """Notes like `TRANSOM.md`: they run nothing and set nothing."""
+_MEMORY_PLACE = re.compile(r"/(\.transom/wiki(/[^/]+\.md)?|(\.transom/roles/[^/]+/)?TRANSOM\.md)$")
 _LARGEST_KEY = 32_768
 
 
@@ -93,7 +94,7 @@ class Places:
         self._protected = protected
 
     def is_inside(self, target: str) -> bool:
-        return any(within(target, root) for root in self.roots)
+        return any(within(target, root) for root in self.roots) or self._is_shared_memory(target)
 
     def is_readable(self, target: str) -> bool:
         return self.is_inside(target) or any(within(target, root) for root in self._readable)
@@ -140,6 +141,13 @@ class Places:
     def _is_memory(self, root: str, rest: str) -> bool:
         is_projects = root in self._in_project(".transom") and root not in self._homes
         return is_projects and _MEMORY.fullmatch(rest) is not None
+
+    def _is_shared_memory(self, target: str) -> bool:
+        """A linked worktree keeps its notes and its wiki in the main checkout."""
+        if not (found := _MEMORY_PLACE.search(target)):
+            return False
+        original = in_main_checkout(Path(self.workspace))
+        return str(original) == target[: found.start()] != self.workspace
 
     def _is_own_folder(self, folder: str) -> bool:
         return folder in self._homes or folder.lower().endswith("/.transom")

@@ -8,9 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from pathlib import Path
 
 from ..system.hosts import check_domain, covers, domain_of
 from ..system.paths import real, within
+from ..system.project import in_main_checkout, project_root
 
 _RULE = re.compile(r"(shell|changes|read|write|tool|web)\((.+)\)", re.DOTALL)
 _RULE_WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\S)+""", re.DOTALL)
@@ -102,6 +104,8 @@ class PathRule:
     def __init__(self, text: str, pattern: str, workspace: str, floating: Sequence[str]) -> None:
         """`floating` are the folders in which a bare name, such as `*.lock`, is looked for."""
         self.text = text
+        self._checkouts: tuple[str, str] | None = None
+        """In a linked worktree: its root, and that of the main checkout, which the rule names."""
         pattern = re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", pattern)
         if "/" not in pattern.rstrip("/").removeprefix("**/") and pattern[0] != "~":
             self._bases = list(floating)
@@ -112,17 +116,31 @@ class PathRule:
         base = os.path.normpath(os.path.join(workspace, "/".join([*names[:fixed], ""])))
         self._bases = list({base, real(base)})
         self._rest = "/".join(["", *names[fixed:]])
+        if not within(base, workspace):
+            root = project_root(Path(workspace))
+            main = in_main_checkout(root)
+            if main != root and (within(real(base), str(main)) or within(str(main), real(base))):
+                self._checkouts = str(root), str(main)
 
     @property
     def whole_places(self) -> list[str]:
         """The files or folders that it covers whole. Empty if it picks among their files."""
-        return self._bases if self._rest in ("", "/**", "**") else []
+        return self.bases if self._rest in ("", "/**", "**") else []
 
     @property
     def bases(self) -> list[str]:
-        return self._bases
+        if not self._checkouts:
+            return self._bases
+        root, main = self._checkouts
+        return [*self._bases, root + real(self._bases[0])[len(main) :]]
 
     def matches(self, path: str, is_folder: bool = False) -> bool:
+        if self._checkouts and within(path, root := self._checkouts[0]):
+            original = self._checkouts[1] + path[len(root) :]
+            return self._matches(path, is_folder) or self._matches(original, is_folder)
+        return self._matches(path, is_folder)
+
+    def _matches(self, path: str, is_folder: bool) -> bool:
         for base in self._bases:
             if not within(path, base):
                 continue

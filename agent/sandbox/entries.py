@@ -25,7 +25,7 @@ _TOOL_CACHES = CACHES | {".coverage", ".eslintcache"}
 _CACHES_IN_PACKAGES = (".cache", ".vite", ".vite-temp")
 _MOST_LISTED = 200
 """A new, deleted or ignored folder with more changes than this is one entry."""
-_MOST_TEXT_BYTES = 20 << 20
+MOST_TEXT_BYTES = 20 << 20
 
 Kind = Literal["file", "folder", "packages", "cache", "git"]
 
@@ -100,9 +100,11 @@ class Entry:
 
 @dataclass
 class ChangeSet:
-    """All that one command changed."""
+    """All that one command changed, or that a worktree brings."""
 
-    layer: Layer
+    layer: Layer | None
+    is_inside: Callable[[str], bool]
+    """Whether a link may lead to this path without a question."""
     entries: list[Entry] = field(default_factory=list[Entry])
     folders: list[Change] = field(default_factory=list[Change])
     """Those that merely come or go with what is in them."""
@@ -117,7 +119,7 @@ class ChangeSet:
         needed = {folder for each in staged for folder in above(each.path)}
         for changes in (each.changes for each in staged if each.form == "git"):
             for at, change in enumerate(changes):
-                if index := self.layer.indexes.get(change.path):
+                if index := self.layer and self.layer.indexes.get(change.path):
                     # Without `old`, the landing finds the index changed.
                     now = os.lstat(change.path) if index.still_holds() else None
                     changes[at] = change._replace(old=now)
@@ -143,7 +145,7 @@ class Sorter:
     def __init__(self, layer: Layer, uppers: dict[str, str], largest_file: int) -> None:
         self._layer, self._uppers, self._largest_file = layer, uppers, largest_file
         self._changes = {change.path: change for change in layer.changes(uppers)}
-        self._room = _MOST_TEXT_BYTES
+        self._room = MOST_TEXT_BYTES
         self._rules: dict[str, IgnoreRules] = {}
         self._places = {
             root: _Place("git", root) if _is_git_folder(root) else _Place() for root in uppers
@@ -158,7 +160,7 @@ class Sorter:
                         break
 
     def sort(self) -> ChangeSet:
-        found = ChangeSet(self._layer)
+        found = ChangeSet(self._layer, self._layer.view.shows)
         groups: dict[_Place, list[Change]] = {}
         for change in self._changes.values():
             place = self._place(change.path, is_directory(change.new or change.old))
@@ -170,7 +172,7 @@ class Sorter:
                 found.folders.append(change)
             else:
                 found.entries.append(self._file(change, place))
-        found.entries = _with_renames(found.entries)
+        found.entries = with_renames(found.entries)
         for place, changes in groups.items():
             make = self._git if place.kind == "git" else self._group
             found.entries += make(place, changes)
@@ -237,7 +239,7 @@ class Sorter:
     def _file(self, change: Change, place: _Place) -> Entry:
         old, new = change.old, change.new
         entry = Entry("file", Staged(change.path, [change]), "" if old else place.ignored)
-        entry.note = _remark(change)
+        entry.note = remark(change)
         size = max(each.st_size for each in (old, new) if each)
         if size > self._largest_file and not (is_directory(old) or is_directory(new)):
             entry.staged.form, entry.note = "bulk", f"a large file, {size:,} bytes"
@@ -310,7 +312,7 @@ class Sorter:
         return git.same_entries(change.path, change.source)
 
 
-def _with_renames(entries: list[Entry]) -> list[Entry]:
+def with_renames(entries: list[Entry]) -> list[Entry]:
     """A file that is deleted, and created elsewhere with the same content, is one entry."""
     gone: dict[bytes, list[Entry]] = {}
     for entry in entries:
@@ -338,7 +340,8 @@ def links_leaving(changes: Iterable[Change], is_inside: Callable[[str], bool]) -
                 yield change
 
 
-def _remark(change: Change) -> str:
+def remark(change: Change) -> str:
+    """What Review says of a change that its lines do not show."""
     old, new = change.old, change.new
     if new and stat.S_ISLNK(new.st_mode):
         was = "" if not old or stat.S_ISLNK(old.st_mode) else f"{_what(old)} becomes "

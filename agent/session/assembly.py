@@ -38,7 +38,8 @@ def build_context(
 ) -> SessionContext:
     """A sub-agent has its parent's rights, questions, checkpoints, audit log and cost.
 
-    `checkpoints_of` names another session whose checkpoints this one works on.
+    One with other `services` than its parent works in another folder, so it has checkpoints and a
+    sandbox of its own. `checkpoints_of` names another session whose checkpoints this one works on.
     """
     keys, parent = services.keys, delegation.parent if delegation else None
 
@@ -71,11 +72,14 @@ def build_context(
     if delegation:
         parent = delegation.parent
         approvals = ForwardedApprovals(parent.gate.approvals, delegation.label, delegation.call_id)
-        journal, audit = parent.journal.joined(), parent.audit
+        audit = parent.audit
     else:
-        approvals = Approvals(emit)
+        approvals, audit = Approvals(emit), AuditLog(log.folder, keys.redact, warn)
+    if parent and parent.services is services:
+        journal, sandbox = parent.journal.joined(), parent.sandbox
+    else:
         journal = services.checkpoints.journal(checkpoints_of or log.id)
-        audit = AuditLog(log.folder, keys.redact, warn)
+        sandbox = Sandbox(lambda: services.settings, services.state.project.folder.name)
     ctx = SessionContext(
         services=services,
         history=history,
@@ -99,9 +103,7 @@ def build_context(
         reads=ReadTracker(history.get, history.set),
         secrets=secrets,
         jobs=Jobs(outputs, keys, services.secret_files.quick_scan),
-        sandbox=parent.sandbox
-        if parent
-        else Sandbox(lambda: services.settings, services.state.folder.name),
+        sandbox=sandbox,
         outputs=outputs,
         audit=audit,
         emit=emit,

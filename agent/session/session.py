@@ -215,7 +215,7 @@ class Session:
             if jobs := [one_line(command, 60) for command in self.running_jobs]:
                 self.ctx.notify(f"Stopped background jobs: {', '.join(jobs)}", "warning")
             await self.ctx.jobs.close()
-            if self.ctx.parent is None:
+            if not (self.ctx.parent and self.ctx.parent.sandbox is self.ctx.sandbox):
                 await self.ctx.sandbox.close()
         finally:
             if self.ctx in self._registry.sessions:

@@ -14,7 +14,7 @@ IN_USE = ("tentative", "active")
 
 def learning_folders(settings: Settings) -> dict[str, Path]:
     """By scope, the stronger first. Both lie in the home, where a clone can put nothing."""
-    own = WorkspaceState(settings.home, settings.workspace).folder
+    own = WorkspaceState(settings.home, settings.workspace).project.folder
     return {"workspace": own / "learning", "user": settings.home / "learning"}
 
 

@@ -11,11 +11,13 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from ..protocol.errors import SettingsError
 from ..protocol.messages import Json
 from ..system.identity import born_at, identity_of, is_held
+from ..system.project import in_main_checkout
 from .home import changing, read_state, write_state
 
 _VERSION = 1
@@ -23,7 +25,11 @@ _PLACE, _MOVES = "place.json", "workspaces/moves.json"
 
 
 class WorkspaceState:
-    """The trust and rules that the user saved for one workspace."""
+    """The trust and rules that the user saved for one workspace.
+
+    A linked worktree shares them with its main checkout. It has an answer of its own on trust only
+    if its branch brings set-up that the main checkout lacks.
+    """
 
     def __init__(self, home: Path, workspace: Path) -> None:
         self.folder = _folder_for(home, workspace)
@@ -32,16 +38,45 @@ class WorkspaceState:
         if self.folder.parent.is_dir() and not is_held(workspace) and any(self._mismatch()):
             self._follow()
 
+    @cached_property
+    def project(self) -> "WorkspaceState":
+        """The main checkout's for a linked worktree; else this one."""
+        original = in_main_checkout(self._workspace)
+        return self if original == self._workspace else WorkspaceState(self._home, original)
+
     @property
     def trusted(self) -> bool | None:
         """None until the user has been asked."""
-        return self._read().get("trusted")
+        if (own := self._read().get("trusted")) is not None or self.project is self:
+            return own
+        shared = self.project.trusted
+        return None if shared and self.has_own_setup() else shared
 
     @property
     def rules(self) -> dict[str, list[str]]:
-        return self._read().get("rules", {})
+        own: dict[str, list[str]] = self._read().get("rules", {})
+        shared = {} if self.project is self else self.project.rules
+        return {
+            kind: [*dict.fromkeys([*shared.get(kind, ()), *own.get(kind, ())])]
+            for kind in shared | own
+        }
+
+    def has_own_setup(self) -> bool:
+        """Whether this is a linked worktree whose branch brings set-up of its own."""
+        if self.project is self:
+            return False
+        from .worktree_setup import has_own_setup
+
+        return has_own_setup(self._workspace, self.project._workspace)
 
     def update(self, **changes: object) -> None:
+        if self.project is not self:
+            shared = {"rules"} if self.has_own_setup() else {"rules", "trusted"}
+            self.project.update(**{key: changes[key] for key in shared & changes.keys()})
+            changes |= {key: {} if key == "rules" else None for key in shared & changes.keys()}
+        self._write(changes)
+
+    def _write(self, changes: dict[str, object]) -> None:
         with changing(self.path):
             state = {**self._read(), "path": str(self._workspace), **changes}
             write_state(self.path, _VERSION, state)
@@ -84,12 +119,13 @@ class WorkspaceState:
             with changing(self._home / _MOVES):
                 replaced, own = self._mismatch()
                 if replaced:
-                    rules = {kind: self.rules.get(kind, []) for kind in ("ask", "deny")}
+                    saved = self._read().get("rules", {})
+                    rules = {kind: saved.get(kind, []) for kind in ("ask", "deny")}
                     name = f"{self._workspace} (replaced {time.strftime('%Y-%m-%d %H.%M.%S')}"
                     aside = Path(f"{name} {os.urandom(2).hex()})")
                     _move_state(self._home, self.folder, self._workspace, aside)
                     if not own and any(rules.values()):  # A fresh clone must not be less strict.
-                        self.update(rules=rules)
+                        self._write({"rules": rules})
                 if not own:
                     return
                 old = Path(_place_in(own)["path"])

@@ -175,3 +175,5 @@ class Delegation:
     """Its name in approvals, the audit log and the cost."""
     call_id: str
     """The parent's call that started it."""
+    services: Services
+    """Its parent's, unless it works on a copy of its own."""

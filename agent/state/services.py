@@ -1,7 +1,9 @@
 """What all sessions of one runtime share."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from copy import copy
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -33,14 +35,18 @@ class Services:
         self.models = ModelRegistry(settings, self.keys)
         self._writing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
         self.state = WorkspaceState(settings.home, settings.workspace)
-        self.anchor = Anchor(settings.workspace)
         self.on_settings: list[Callable[[], None]] = []
         self.on_trouble: list[Callable[[str], None]] = []
         """Told of a failure that belongs to no session, where none may be open."""
         self._adopt(settings)
+        self._open_folder(self.state.folder / "checkpoints")
+
+    def _open_folder(self, checkpoints: Path) -> None:
+        settings = self.settings
+        self.anchor = Anchor(settings.workspace)
         self.secret_files = SecretFiles(settings, self.keys)
         self.checkpoints = CheckpointStore(
-            self.state.folder / "checkpoints",
+            checkpoints,
             settings.workspace,
             max_file_bytes=int(settings.checkpoints.max_file_mb * _MB),
             max_store_bytes=int(settings.checkpoints.max_store_mb * _MB),
@@ -49,6 +55,34 @@ class Services:
             exclude=[settings.home],
             anchor=self.anchor,
         )
+
+    @asynccontextmanager
+    async def in_folder(
+        self, adapt: Callable[[Settings], Settings], checkpoints: Path | None = None
+    ) -> AsyncGenerator["Services"]:
+        """These services for another workspace, whose settings `adapt` makes from the present ones.
+
+        It shares the keys, the models and the saved rules. Its checkpoints are that workspace's
+        own, unless a folder is given for them.
+        """
+        other = copy(self)
+        other.settings, other.on_settings = adapt(self.settings), []
+        other.state = WorkspaceState(self.settings.home, other.settings.workspace)
+        other.save_rules = self.save_rules
+        other._open_folder(checkpoints or other.state.folder / "checkpoints")
+
+        def follow() -> None:
+            other.settings = adapt(self.settings)
+            for listener in list(other.on_settings):
+                listener()
+
+        self.on_settings.append(follow)
+        try:
+            yield other
+        finally:
+            self.on_settings.remove(follow)
+            other.secret_files.stop()
+            await other.checkpoints.close()
 
     def remember_place(self) -> None:
         if self.anchor.in_place:

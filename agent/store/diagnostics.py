@@ -1,7 +1,9 @@
 """The rotating log of requests, tool calls and unexpected errors."""
 
 import logging
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -17,18 +19,17 @@ log.addHandler(logging.NullHandler())
 class LogFile(RotatingFileHandler):
     """Writes the diagnostic log, with keys masked, for as long as it is open."""
 
-    def __init__(self, home: Path, redact: Callable[[str], str]) -> None:
-        path = home / "logs" / "transom.log"
-        try:
-            home.mkdir(parents=True, exist_ok=True, mode=0o700)
-            path.parent.mkdir(exist_ok=True, mode=0o700)
-            super().__init__(path, maxBytes=2_000_000, backupCount=4, encoding="utf-8")
-        except OSError as error:
-            problem = f"Cannot write in {home} ({error.strerror})"
-            raise SettingsError(f"{problem}; set TRANSOM_HOME to another folder.") from error
-        self.redact = redact
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, maxBytes=2_000_000, backupCount=4, encoding="utf-8")
+        self.masks: list[Callable[[str], str]] = []
+        """One for each runtime that writes here."""
         self.setFormatter(logging.Formatter("%(asctime)s %(process)d %(levelname)s %(message)s"))
         log.addHandler(self)
+
+    def redact(self, text: str) -> str:
+        for mask in self.masks:
+            text = mask(text)
+        return text
 
     def format(self, record: logging.LogRecord) -> str:
         return visible(self.redact(super().format(record)))
@@ -44,6 +45,31 @@ class LogFile(RotatingFileHandler):
             self.stream = None
 
 
+@contextmanager
+def logging_to(home: Path, mask: Callable[[str], str]) -> Generator[None]:
+    """The runtimes of one home share its file, so each line is written once and masked by all."""
+    path = home / "logs" / "transom.log"
+    file = next((each for each in _files() if each.baseFilename == os.path.abspath(path)), None)
+    try:
+        home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        path.parent.mkdir(exist_ok=True, mode=0o700)
+        file = file or LogFile(path)
+    except OSError as error:
+        problem = f"Cannot write in {home} ({error.strerror})"
+        raise SettingsError(f"{problem}; set TRANSOM_HOME to another folder.") from error
+    file.masks.append(mask)
+    try:
+        yield
+    finally:
+        file.masks.remove(mask)
+        if not file.masks:
+            file.close()
+
+
+def _files() -> list[LogFile]:
+    return [handler for handler in log.handlers if isinstance(handler, LogFile)]
+
+
 def describe(error: BaseException) -> str:
     """Any error, for the user."""
     return str(error) if isinstance(error, TransomError) else unexpected(error)
@@ -52,7 +78,7 @@ def describe(error: BaseException) -> str:
 def unexpected(error: BaseException) -> str:
     """Log a bug's traceback, and return one sentence about it for the user."""
     log.error("unexpected error", exc_info=error)
-    files = [handler for handler in log.handlers if isinstance(handler, LogFile)]
+    files = _files()
     summary = f"{type(error).__name__}: {error}"
     for file in files:
         summary = file.redact(summary)

@@ -1,9 +1,11 @@
 """Starts git without running a program that the repository chose."""
 
+import errno
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from subprocess import CompletedProcess
 
 from . import processes
 from .project import project_root
@@ -59,8 +61,27 @@ def query(
 
     A filter or textconv would still run, unless `settings` switches it off.
     """
-    if not (git := shutil.which("git", path=(path := _search_path(folder)))):
+    try:
+        done = run(folder, *args, hooks_off=hooks_off, given=given, index=index, settings=settings)
+    except TimeoutError:
+        raise TimeoutError(f"git took more than {_SECONDS} s in {folder}") from None
+    except OSError:
         return None
+    return None if done.returncode else done.stdout
+
+
+def run(
+    folder: Path,
+    *args: str,
+    hooks_off: bool = True,
+    given: bytes = b"",
+    index: str = "",
+    settings: Mapping[str, str] | None = None,
+    timeout: float | None = _SECONDS,
+) -> CompletedProcess[bytes]:
+    """Like `query`, but with git's status and errors. Raises `OSError` if it cannot start."""
+    if not (git := shutil.which("git", path=(path := _search_path(folder)))):
+        raise FileNotFoundError(errno.ENOENT, "git is not installed")
     env = {
         name: value
         for name, value in os.environ.items()
@@ -74,10 +95,11 @@ def query(
         )
     if index:
         env["GIT_INDEX_FILE"] = index
-    try:
-        done = processes.run([git, *args], given, cwd=folder, env=env, timeout=_SECONDS)
-    except TimeoutError:
-        raise TimeoutError(f"git took more than {_SECONDS} s in {folder}") from None
-    except OSError:
-        return None
-    return None if done.returncode else done.stdout
+    return processes.run([git, *args], given, cwd=folder, env=env, timeout=timeout)
+
+
+def without_filters(keys: Iterable[str]) -> dict[str, str]:
+    """The settings that switch off each filter program that these configuration keys name."""
+    drivers = {key.rpartition(".")[0] for key in keys if key.startswith("filter.")}
+    off = {"clean": "", "smudge": "", "process": "", "required": "false"}
+    return {f"{driver}.{key}": value for driver in drivers for key, value in off.items()}

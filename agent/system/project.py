@@ -2,6 +2,7 @@
 
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 SETUP_PATHS = (".transom", ".mcp.json", ".agents/skills", ".claude/skills")
@@ -53,6 +54,32 @@ def main_checkout(path: Path) -> Path:
     except (OSError, ValueError):
         return root
     return common.parent if common.name == ".git" else common
+
+
+def in_main_checkout(path: Path) -> Path:
+    """The folder of the main checkout that a linked worktree's stands for; else `path` itself."""
+    root, main = project_root(path), main_checkout(path)
+    if main == root or not os.path.isdir(main / ".git"):  # a bare repository has no checkout
+        return path
+    return main / path.relative_to(root)
+
+
+def common_git_folder(root: Path) -> Path:
+    """The folder with the objects and refs that all worktrees of a repository share."""
+    own = git_folder(root)
+    try:
+        return _follow(own / "commondir")
+    except (OSError, ValueError):
+        return own
+
+
+def linked_worktrees(root: Path) -> dict[Path, Path]:
+    """Each linked worktree of the repository, also a deleted one, with its own git folder."""
+    found: dict[Path, Path] = {}
+    for pointer in sorted(common_git_folder(root).glob("worktrees/*/gitdir")):
+        with suppress(OSError, ValueError):
+            found[_follow(pointer).parent] = pointer.parent
+    return found
 
 
 def git_folder(root: Path) -> Path:

@@ -59,10 +59,11 @@ class Repository:
             raise ToolError(f"Git knows no {base} that shares history with this branch.")
         return "", self.commit()
 
-    def differing(self, commit: str) -> list[str]:
+    def differing(self, commit: str, *among: str) -> list[str]:
         """The files that are not as in this commit, untracked ones included."""
-        tracked = self._names("diff", *_NAMES, commit) if commit else self._names("ls-files", "-z")
-        return sorted({*tracked, *self._names("ls-files", "-z", "--others", "--exclude-standard")})
+        listing = ("diff", *_NAMES, commit) if commit else ("ls-files", "-z")
+        untracked = self._names("ls-files", "-z", "--others", "--exclude-standard", "--", *among)
+        return sorted({*self._names(*listing, "--", *among), *untracked})
 
     def uncommitted(self, paths: Sequence[str]) -> set[str]:
         """Those of the paths that a commit would change. One that ends in a slash is a folder."""
@@ -117,10 +118,7 @@ class Repository:
     def _no_filters(self) -> dict[str, str]:
         """Comparing a file would run the filter program that its attributes name."""
         listing = git.query(self._workspace, "config", "-z", "--name-only", "--list") or b""
-        names = os.fsdecode(listing).split("\0")
-        drivers = {name.rpartition(".")[0] for name in names if name.startswith("filter.")}
-        off = {"clean": "", "smudge": "", "process": "", "required": "false"}
-        return {f"{driver}.{key}": value for driver in drivers for key, value in off.items()}
+        return git.without_filters(os.fsdecode(listing).split("\0"))
 
     def _query(self, *args: str, reads_files: bool = True) -> bytes | None:
         try:

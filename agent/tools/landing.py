@@ -49,8 +49,17 @@ class Lander:
     """Lands one command's changes. A job's come in several rounds."""
 
     def __init__(
-        self, ctx: SessionContext, command: str, terms: Terms, decision: Decision, call_id: str
+        self,
+        ctx: SessionContext,
+        command: str,
+        terms: Terms,
+        decision: Decision,
+        call_id: str,
+        *,
+        reviews_all: bool = False,
     ) -> None:
+        """With `reviews_all`, even what the level or a rule would let through is asked about."""
+        self._reviews_all = reviews_all
         self.outcome = Outcome()
         """Of the latest round, also when that is cancelled late."""
         self._ctx, self._command, self._terms = ctx, command, terms
@@ -64,8 +73,9 @@ class Lander:
         if changes.entries:
             chosen = await self._choose(changes, output, may_ask)
             await finish(self._write(changes, self._without_dependents(chosen)))
-        self._report(changes.layer.spared)
-        changes.layer.spared.clear()
+        spared = changes.layer.spared if changes.layer else []
+        self._report(spared)
+        spared.clear()
         return outcome
 
     async def _choose(self, changes: ChangeSet, output: str, may_ask: bool) -> list[Entry]:
@@ -84,12 +94,14 @@ class Lander:
             self._decision.settle(False, "nobody")
             return [entry for entry in allowed if not entry.noise]
         files = await asyncio.to_thread(lambda: tuple(e.diff(self._workspace) for e in asked))
-        title = f"{one_line(self._command, 60)} would change {counted(len(files), 'file')}"
+        title = one_line(self._command, 60)
+        if changes.layer:  # else the title is no command, and Review adds the count
+            title += f" would change {counted(len(files), 'file')}"
         question = Approval(
             "",
             "changes",
             title,
-            text=self._command,
+            text=self._command if changes.layer else "",
             files=files,
             asker=ctx.asker,
             call_id=self._call_id,
@@ -153,9 +165,8 @@ class Lander:
     ) -> tuple[dict[str, list[Entry]], Verdict]:
         """The entries that may land and those that ask, and one verdict for the question."""
         policy, level = self._ctx.gate.policy(), self._ctx.gate.level
-        readable = changes.layer.view.shows
         verdicts = await asyncio.to_thread(
-            lambda: [self._verdict(policy, level, entry, readable) for entry in entries]
+            lambda: [self._verdict(policy, level, entry, changes.is_inside) for entry in entries]
         )
         sorted_: dict[str, list[Entry]] = {"allow": [], "ask": []}
         asking: list[Verdict] = []
@@ -198,6 +209,7 @@ class Lander:
         found += [Verdict("ask", each, "full") for each in concerns if each and level != "full"]
         if entry.doubt:
             found.append(Verdict("ask", f"{entry.name(self._workspace)}: {entry.doubt}"))
+        found += [Verdict("ask")] * self._reviews_all
         return max(found, key=lambda each: (STRICTNESS.index(each.decision), bool(each.reason)))
 
     async def _write(self, changes: ChangeSet, chosen: list[Entry]) -> None:

@@ -2,8 +2,9 @@
 
 import asyncio
 import os
-from contextlib import suppress
-from typing import TypedDict
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from typing import Literal, TypedDict
 
 from ..checkpoints.preview import Plan
 from ..protocol.approvals import Approval
@@ -38,6 +39,11 @@ class _GitState:
 
 
 _GIT = SessionLocal(_GitState)
+
+ELSEWHERE = SessionLocal[tuple[int, Callable[[], AbstractAsyncContextManager[SessionContext]]]](
+    lambda ctx: (ctx.history.prompt_id, lambda: nullcontext(ctx))
+)
+"""After which prompt the session last changed another folder, and the session as it is there."""
 
 
 async def announce_changes(ctx: SessionContext) -> None:
@@ -105,6 +111,23 @@ def _git_warnings(ctx: SessionContext, plan: Plan) -> list[str]:
                 f"The commit “{one_line(commits[0], 60)}” stays{more}: undo changes only files."
             )
     return warnings
+
+
+async def restore_latest(
+    ctx: SessionContext, action: Literal["undo", "redo", "revert"], redo_command: str = "/redo"
+) -> str:
+    """What was landed in another folder since the last prompt comes before the session's own."""
+    prompt, elsewhere = ELSEWHERE.get(ctx) or (None, None)
+    if elsewhere and prompt == ctx.history.prompt_id and action != "revert":
+        try:
+            async with elsewhere() as there:
+                if plan := await there.journal.plan(action):
+                    return await restore(there, plan, redo_command) or "Nothing was changed."
+        finally:
+            await announce_changes(ctx)
+    if (plan := await ctx.journal.plan(action)) is None:
+        return f"There is nothing to {action}."
+    return await restore(ctx, plan, redo_command) or "Nothing was changed."
 
 
 async def restore(ctx: SessionContext, plan: Plan, redo_command: str = "/redo") -> str | None:

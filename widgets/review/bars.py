@@ -45,7 +45,7 @@ def tabs(items: Sequence[Item], current: Item, width: int, *, reverse_video: boo
     def tab(index: int) -> Bar:
         item = items[index]
         name = PurePosixPath(item.files[0].path).name if item.is_edit else item.approval.title
-        if item.approval.kind in ("command", "changes"):
+        if item.approval.kind in ("command", "changes") and item.text:
             name = f"$ {item.text[: _TAB_WIDTH * 2]}"
         asker = shortened(spelled(item.approval.asker), _TAB_WIDTH // 2)
         role = "primary bold" if index == at else "muted"
@@ -73,7 +73,7 @@ def tabs(items: Sequence[Item], current: Item, width: int, *, reverse_video: boo
 
 
 def title_of(item: Item) -> str:
-    title = f"$ {item.text}" if item.is_changes else item.approval.title
+    title = f"$ {item.text}" if item.is_changes and item.text else item.approval.title
     if item.is_edit and item.files[0].path not in title:
         title = f"{title} {item.files[0].path}".strip()
     return spelled(title)
@@ -101,7 +101,7 @@ def head(item: Item, width: int, totals: tuple[int, int], state: str = "") -> Ba
     left = [(" ", ""), (f"{asker} asks: " if asker else "", "secondary")]
     effect = _effect(item)
     room = width - cells_of([*left, *right]) - len(effect)
-    is_below = item.is_changes and not title_fits(item, width)
+    is_below = item.is_changes and item.text and not title_fits(item, width)
     title = shortened("This command" if is_below else title_of(item), room, keep_end=item.is_edit)
     facts = [("  ", ""), *counts(*totals)]
     fits = cell_len(title) + cells_of(facts) <= room

@@ -77,9 +77,9 @@ class ItemDocument(Document):
 
     def _introduction(self, title: str) -> Iterator[Part]:
         item = self.item
-        yield from _prose("" if item.is_changes else title)
+        yield from _prose("" if item.is_changes and item.text else title)
         yield from _prose(item.approval.reason, "warning", "!")
-        if item.approval.kind == "command" or (item.is_changes and title):
+        if item.approval.kind == "command" or (item.is_changes and item.text and title):
             source = Source(item.text.replace("\r", "␍"), language="bash")
             yield from (CommandRow(self.context, source, line) for line in range(source.count))
         elif not item.is_changes:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...gate.actions import ReadPath, WritePath
 from ...protocol.errors import ToolError
 from ...state.context import SessionContext
-from ...system.project import project_folders
+from ...system.project import in_main_checkout, project_folders
 
 NOTES = "TRANSOM.md"
 _WIKI = ".transom/wiki"
@@ -47,14 +47,14 @@ def has_user_memory(ctx: SessionContext) -> bool:
 
 def notes_place(ctx: SessionContext, label: str) -> Place:
     if label == WORKSPACE:
-        return Place(label, ctx.workspace / NOTES)
+        return Place(label, _project(ctx) / NOTES)
     if label == USER:
         return Place(label, _home(ctx) / NOTES)
     return Place(label, _roles(ctx) / label.removeprefix("role ") / NOTES)
 
 
 def wiki_place(ctx: SessionContext, label: str) -> Place:
-    return Place(label, (_home(ctx) if label == USER else ctx.workspace / ".transom") / "wiki")
+    return Place(label, (_home(ctx) if label == USER else _project(ctx) / ".transom") / "wiki")
 
 
 def role_label(role: str) -> str:
@@ -76,7 +76,7 @@ def wiki_places(ctx: SessionContext) -> list[Place]:
 
 def places_above(ctx: SessionContext, name: str) -> list[Place]:
     """From the project's root down. Links are skipped: one in a clone could lead anywhere."""
-    workspace = ctx.workspace
+    workspace = _project(ctx)
     return [
         Place(f"{WORKSPACE} {os.path.relpath(folder, workspace)}", folder / name)
         for folder in project_folders(workspace)[:-1]
@@ -122,8 +122,17 @@ def _home(ctx: SessionContext) -> Path:
     return ctx.settings.home
 
 
+def _project(ctx: SessionContext) -> Path:
+    """Worktrees share the main checkout's memory, but one made by hand keeps any that it holds."""
+    own, original = ctx.workspace, in_main_checkout(ctx.workspace)
+    if original == own or not os.path.isdir(original):
+        return own
+    by_hand = not own.is_relative_to(ctx.settings.home)
+    return own if by_hand and any(os.path.exists(own / at) for at in (NOTES, _WIKI)) else original
+
+
 def _roles(ctx: SessionContext) -> Path:
-    return ctx.workspace / ".transom" / "roles"
+    return _project(ctx) / ".transom" / "roles"
 
 
 def _distinct(places: list[Place]) -> list[Place]:

@@ -112,7 +112,10 @@ class Run:
 
         try:
             await self.take_slot()
-            delegation = Delegation(self.parent, self.profile.name, self.label, self.call_id)
+            parent = self.parent
+            delegation = Delegation(
+                parent, self.profile.name, self.label, self.call_id, parent.services
+            )
             log = new_log(self.parent, self.number, self.call_id)
             session = self.session = await sessions.open_sub_session(delegation, log)
             try:

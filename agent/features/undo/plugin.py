@@ -8,7 +8,7 @@ from ...plugins.api import Plugin
 from ...protocol.errors import ToolError
 from ...state.context import SessionContext
 from ...state.local import SessionLocal
-from ...tools.restoring import announce_changes, follow_git, note_head, restore
+from ...tools.restoring import announce_changes, follow_git, note_head, restore_latest
 
 Action = Literal["undo", "redo", "revert"]
 
@@ -73,6 +73,4 @@ async def _clean_up(redo_command: str, ctx: SessionContext) -> None:
 async def _restore(action: Action, redo_command: str, ctx: SessionContext, rest: str) -> str:
     if rest:
         raise ToolError(f"/{action} takes no arguments.")
-    if (plan := await ctx.journal.plan(action)) is None:
-        return f"There is nothing to {action}."
-    return await restore(ctx, plan, redo_command) or "Nothing was changed."
+    return await restore_latest(ctx, action, redo_command)
