@@ -3,7 +3,7 @@
 import asyncio
 import os
 import threading
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,6 +33,19 @@ async def changes(
                     break
         finally:
             await watcher.stop()
+
+
+async def changes_in(folders: Collection[str]) -> AsyncGenerator[set[Path], None]:
+    """`changes`, for thousands of folders that exist: they are never looked at or watched anew.
+
+    So one that is deleted or moved is told of once, and then lost.
+    """
+    watcher = _Watcher(dict.fromkeys(folders, 0), set(folders), _URGENT_STEP_MS)
+    try:
+        while True:
+            yield await watcher.next()
+    finally:
+        await watcher.stop()
 
 
 def _plan(targets: Iterable[Path]) -> tuple[dict[str, int], set[str]]:

@@ -19,6 +19,8 @@ from .tools import PythonTool, tools_by_skill
 
 _KNOWN = "skills.known"
 """The session's record of the index: each skill's name, and a digest of its description."""
+_KNOWN_CHANGES = "skills.known_changes"
+"""What differs from that now, with None for a skill that is gone: the whole may be large."""
 _HINTED = "skills.hinted"
 _COMPACTION = "skills.compaction"
 _ARGUMENTS = "skills.arguments."
@@ -34,9 +36,10 @@ class Disclosure:
         self._manager = manager
 
     async def section(self, ctx: SessionContext) -> str:
-        await self._manager.refresh()
+        await self._manager.refresh_for_step()
         catalogue = self._manager.catalogue_for(ctx)
         ctx.history.set(_KNOWN, catalogue.digests)
+        ctx.history.set(_KNOWN_CHANGES, None)
         documents = [skill.document for skill in catalogue.offered]
         budget = ctx.settings.skills.index_bytes
         return index.listing(index.HEADING, documents, budget) if documents else ""
@@ -150,10 +153,14 @@ class Disclosure:
 
     def _tell_index(self, ctx: SessionContext) -> None:
         catalogue = self._manager.catalogue_for(ctx)
-        known: dict[str, int] = ctx.history.get(_KNOWN, {})
-        if known == (digests := catalogue.digests):
+        first: dict[str, int] = ctx.history.get(_KNOWN, {})
+        changes: dict[str, int | None] = ctx.history.get(_KNOWN_CHANGES) or {}
+        known, digests = first | changes, catalogue.digests
+        for name in [name for name, digest in changes.items() if digest is None]:
+            del known[name]
+        if known == digests:
             return
-        if new := [s.document for s in catalogue.offered if known.get(s.name) != digests[s.name]]:
+        if new := [catalogue.ready[n].document for n, d in digests.items() if known.get(n) != d]:
             heading = "New or changed skills, which use_skill opens:"
             text = index.listing(heading, new, ctx.settings.skills.index_bytes)
             ctx.history.note(text, lasting=f"skills from {new[0].name} to {new[-1].name}")
@@ -161,14 +168,15 @@ class Disclosure:
             others = len(gone) - _MAX_NAMES
             more = f" and {counted(others, 'other')}" if others > 0 else ""
             ctx.history.note(f"Skills no longer available: {', '.join(gone[:_MAX_NAMES])}{more}.")
-        ctx.history.set(_KNOWN, digests)
+        changed = [*(each.name for each in new), *gone]
+        ctx.history.set(_KNOWN_CHANGES, changes | {name: digests.get(name) for name in changed})
 
     def _hint(self, ctx: SessionContext, text: str, paths: list[str]) -> None:
         """Point the model to the skills whose triggers match, each once in a session."""
         hinted: list[str] = ctx.history.get(_HINTED, [])
         done = {*hinted, *ctx.history.get(OPEN, ())}
         documents = (
-            s.document for s in self._manager.catalogue_for(ctx).offered if s.name not in done
+            d for d in self._manager.catalogue_for(ctx).with_triggers if d.name not in done
         )
         if found := index.triggered(documents, text, paths)[:_MAX_HINTS]:
             ctx.history.set(_HINTED, [*hinted, *(each.name for each in found)])
@@ -205,9 +213,13 @@ class UseSkill(TypedTool[UseArguments]):
         return {"type": "object", "properties": properties}
 
     async def run(self, args: UseArguments, call: Call) -> Result:
-        await self._manager.refresh()
+        name, ready = args.name.strip(), self._manager.catalogue.ready
+        if name in ready:
+            await self._manager.refresh_for_step(ready[name])
+        else:  # it may mean any of them
+            await self._manager.refresh()
         ctx, catalogue = call.ctx, self._manager.catalogue_for(call.ctx)
-        if not (name := args.name.strip()):
+        if not name:
             if not args.query.strip() or args.release:
                 raise ToolError("Give a skill's name, or a query to search for one.")
             hits = index.search([skill.document for skill in catalogue.offered], args.query)
@@ -216,8 +228,7 @@ class UseSkill(TypedTool[UseArguments]):
                 lines.append(f"{len(hits) - _MAX_HITS:,} more match less well.")
             return Result("\n".join(lines) or "No skill matches.", summary=f"{len(hits):,} found")
         opened = self._manager.opened(ctx)
-        broken = [skill for skill in catalogue.skills if skill.state == "broken"]
-        skill = catalogue.find(name, [*opened, *catalogue.offered, *broken])
+        skill = catalogue.meant_by_model(name, opened)
         if skill.state == "broken":
             raise ToolError(f"The skill {skill.name} is broken: {skill.errors[0]}")
         if not args.release:

@@ -1,8 +1,9 @@
 """Parses a `SKILL.md` or a command file, and checks it against the Agent Skills specification."""
 
 import re
+import zlib
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal, cast
 from unicodedata import normalize
 
@@ -51,9 +52,21 @@ class Document:
     patterns: tuple[str, ...] = ()
     problems: tuple[Problem, ...] = ()
 
-    @property
+    @cached_property
     def broken(self) -> bool:
         return any(problem.level == "error" for problem in self.problems)
+
+    @cached_property
+    def description_version(self) -> int:
+        return zlib.crc32(self.description.encode())
+
+    @cached_property
+    def body_version(self) -> int:
+        return zlib.crc32(self.body.encode("utf-8", "replace"))
+
+    @cached_property
+    def body_tokens(self) -> int:
+        return estimate(self.body)
 
 
 def is_valid_name(name: str) -> bool:

@@ -39,10 +39,12 @@ def listing(heading: str, documents: Sequence[Document], budget: int) -> str:
         fitting = bisect_right(choices, budget, key=lambda each: len(render(each).encode()))
         return render(choices[fitting - 1]) if fitting else ""
 
-    if len((whole := described(None)).encode()) <= budget:
-        return whole
-    shortened = most(range(_SHORTEST_DESCRIPTION, 2_000), described)
-    return shortened or most(range(len(documents) + 1), named)
+    if len(documents) <= budget // len("- a: b\n"):
+        if len((whole := described(None)).encode()) <= budget:
+            return whole
+        if shortened := most(range(_SHORTEST_DESCRIPTION, 2_000), described):
+            return shortened
+    return most(range(min(len(documents), budget // len("a, ")) + 1), named)
 
 
 def search(documents: Sequence[Document], query: str) -> list[Document]:

@@ -1,7 +1,8 @@
 """Keeps the library, the workers and the Skills pane up to date with the disk."""
 
 import asyncio
-from collections.abc import Sequence
+import time
+from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ...protocol.panes import SKILLS, SkillRow, SkillsState, SkillTrial
 from ...protocol.text import counted
 from ...state.context import SessionContext
 from ...state.local import SessionLocal
-from ...system.watch import changes
+from ...system.watch import changes, changes_in
 from .library import Catalogue, Library, Skill
 from .scan import has_untrusted_root
 from .worker_pool import WorkerPool
@@ -19,6 +20,9 @@ OPEN = "skills.open"
 """The session's record of its open skills' names, in the order they were opened."""
 TOOLS_HIDDEN = "skills.away"
 """The open skills whose tools were taken out of the request at a compaction."""
+_RECHECK_SECONDS = 3
+_WATCH_AFTER, _SHOW_AFTER = 1, 0.1
+"""In a large library, watching and filling the pane are slow, so a request goes first."""
 
 
 class SkillManager:
@@ -32,6 +36,8 @@ class SkillManager:
         self._library = Library()
         self._claims: Sequence[str] = ()
         self._watcher: asyncio.Task[None] | None = None
+        self._work_began = 0.0
+        self._touched: set[str] = set()
         self._shown = SessionLocal[object](lambda _: None)
         self._warned = SessionLocal[set[str]](lambda _: set())
 
@@ -47,21 +53,43 @@ class SkillManager:
         ready = self.catalogue_for(ctx).ready
         return [ready[name] for name in ctx.history.get(OPEN, ()) if name in ready]
 
-    async def refresh(self) -> Catalogue:
-        """Whatever was saved before this call is in the catalogue after it."""
+    async def refresh(
+        self, since: float | None = None, suspects: Collection[str] = ()
+    ) -> Catalogue:
+        """Whatever was saved before this call is in the catalogue after it.
+
+        `since` and `suspects` narrow that for a large library, as in `Library.update`.
+        """
         library, plugin = self._library, self.plugin
-        if not (library.is_small and library.is_current(plugin.services.settings, plugin.toolsets)):
-            await asyncio.to_thread(library.update, plugin.services.settings, plugin.toolsets)
+        inputs = plugin.services.settings, plugin.toolsets
+        if not (library.is_small and library.is_current(*inputs)):
+            await asyncio.to_thread(library.update, *inputs, since=since, suspects=suspects)
         if self.catalogue.claims != self._claims:
             self._claims = self.catalogue.claims
             await plugin.trust_claims_changed()
         self.publish()
         return self.catalogue
 
-    def current(self) -> Catalogue:
-        """For callers that cannot await. A large library is left to the watcher."""
+    async def refresh_for_step(self, *also: Skill) -> Catalogue:
+        """A large library is checked whole once a turn, and after that only where it matters."""
+        library, touched, self._touched = self._library, self._touched, set()
+        opened = (skill for ctx in self.plugin.open_sessions for skill in self.opened(ctx))
+        await self.refresh(self._work_began, {*touched, *(each.path for each in (*opened, *also))})
+        due = time.monotonic() - _RECHECK_SECONDS
+        if library.is_large and library.checked_at < due and not self._watcher:
+            self.plugin.spawn(self.refresh(due))  # while the model thinks
+        return self.catalogue
+
+    def work_begins(self, ctx: SessionContext) -> None:
+        self._work_began = time.monotonic()
+
+    def touched(self, ctx: SessionContext, path: Path) -> None:
+        self._touched.add(str(path))
+
+    def current(self, *, whole: bool = False) -> Catalogue:
+        """For callers that cannot await. A large library is read only if `whole`."""
         library, plugin = self._library, self.plugin
-        if library.is_small or not library.is_read:
+        if whole or library.is_small or not library.is_read:
             library.update(plugin.services.settings, plugin.toolsets)
         return self.catalogue
 
@@ -87,7 +115,7 @@ class SkillManager:
 
     async def sync(self) -> None:
         """Bring the catalogue up to date, and then the workers."""
-        await self.refresh()
+        await self.refresh_for_step()
         await self.sync_workers()
 
     async def session_opened(self, ctx: SessionContext) -> None:
@@ -117,13 +145,23 @@ class SkillManager:
             if self._shown[ctx] != state:
                 self._shown[ctx] = state
                 self._warn(ctx)
-                if ctx.attended:
+                if ctx.attended and self._library.is_large:
+                    self.plugin.spawn(self._show_soon(ctx, state))
+                elif ctx.attended:
                     ctx.emit(SKILLS.event(self.state(ctx)))
+
+    async def _show_soon(self, ctx: SessionContext, state: object) -> None:
+        await asyncio.sleep(_SHOW_AFTER)
+        if self._shown[ctx] is state:
+            ctx.emit(SKILLS.event(self.state(ctx)))
 
     def state(self, ctx: SessionContext) -> SkillsState:
         opened = {skill.path or skill.name for skill in self.opened(ctx)}
         rows: list[SkillRow] = []
         for skill in self.catalogue.skills:
+            if not (skill.code or (skill.path or skill.name) in opened):
+                rows.append(skill.row)
+                continue
             row = skill.row.copy()
             if tools := self.workers.tools(skill):
                 row["tools"], row["schemas"] = list(tools), list(tools.values())
@@ -140,7 +178,7 @@ class SkillManager:
         catalogue = self.catalogue
         errors = list(catalogue.problems)
         for kind, skills in (("Skill ", catalogue.skills), ("Command /", catalogue.commands)):
-            for skill in skills:
+            for skill in (each for each in skills if each.problems or each.code):
                 found = skill.errors or self.code_errors(skill)
                 if found and skill.state in ("ready", "broken"):
                     errors.append(f"{kind}{skill.name}: {found[0]}")
@@ -152,9 +190,34 @@ class SkillManager:
             ctx.notify("\n".join(new), "warning")
 
     async def _watch(self) -> None:
-        await self.refresh()
-        watching = changes(lambda: map(Path, self.catalogue.watched), urgent=True)
-        async with aclosing(watching) as saves:
-            async for _ in saves:
-                await self.refresh()
-                self.plugin.spawn(self.sync_workers())  # a slow import must not hold up the pane
+        """Planning a watch looks at each folder, so a large library's skills are watched apart."""
+        library = self._library
+        await self.refresh_for_step()
+        apart: set[str] = set()
+        if library.is_large:
+            await asyncio.sleep(_WATCH_AFTER)
+            apart.update(library.folders)
+
+        def others() -> list[Path]:
+            return [Path(path) for path in library.watched() if path not in apart]
+
+        async def follow(watching: AsyncGenerator[set[Path], None]) -> None:
+            async with aclosing(watching) as saves:
+                async for paths in saves:
+                    changed = {str(path) for path in paths}
+                    if lost := apart & changed:  # it may be another folder now
+                        apart.difference_update(lost)
+                        replan.set()
+                    is_placed = changed and all(map(library.holds, changed))
+                    await self.refresh(0 if is_placed else None, changed)
+                    self.plugin.spawn(self.sync_workers())  # an import must not hold up the pane
+
+        replan = asyncio.Event()
+        async with asyncio.TaskGroup() as tasks:
+            if apart:
+                tasks.create_task(follow(changes_in(tuple(apart))))
+            while True:
+                following = tasks.create_task(follow(changes(others, urgent=True)))
+                await replan.wait()
+                replan.clear()
+                following.cancel()

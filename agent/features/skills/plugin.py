@@ -29,6 +29,8 @@ async def activate(plugin: Plugin) -> None:
     plugin.on_session(manager.session_opened)
     plugin.on_session_end(lambda ctx: manager.sync_workers())
     plugin.on_settings(manager.settings_changed)
+    plugin.on_work(manager.work_begins)
+    plugin.on_touch(manager.touched)
     plugin.before_step(disclosure.before_step)
     plugin.on_prompt(disclosure.hint_for_prompt)
     plugin.on_touch(disclosure.hint_for_path)

@@ -2,8 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,18 +42,29 @@ class Root:
     trusted: bool = True
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Found:
-    """A skill or a command as it is on disk."""
+    """A skill or a command as it is on disk. It is never changed; a frozen one is slow to make."""
 
     path: str
     root: Root
     document: Document
     code: Code | None = None
+    identity: tuple[int, int] | None = None
+    """Of a skill's folder, whose reads are also kept here, so that it can be checked alone."""
+    stamps: Sequence[tuple[str, Stamp | None]] = ()
+    """The folder's, then its `SKILL.md`'s, then those of its code."""
+    watched: Sequence[str] = ()
 
     @property
     def folder(self) -> str:
-        return os.path.dirname(self.path)
+        return self.path.rpartition("/")[0]
+
+    def changed(self) -> bool:
+        return any(stamp_of(path) != stamp for path, stamp in self.stamps)
+
+    def document_changed(self) -> bool:
+        return stamp_of(self.path) != self.stamps[1][1]
 
 
 def skill_roots(settings: Settings) -> list[Root]:
@@ -119,8 +130,22 @@ class DiskCache:
     def __len__(self) -> int:
         return len(self._read)
 
+    def __contains__(self, path: str) -> bool:
+        return path in self._read
+
     def changed(self) -> bool:
         return any(stamp_of(path) != stamp for path, (stamp, _) in self._read.items())
+
+    def stamps(self) -> list[tuple[str, Stamp | None]]:
+        return [(path, stamp) for path, (stamp, _) in self._read.items()]
+
+    def split_off(self, folder: str) -> "DiskCache":
+        """Move the listing that was just made to a cache of its own."""
+        own = DiskCache()
+        own._read[folder] = self._read.pop(folder)
+        count = 1 + len(own.listing(folder).links)
+        del self.watched[-count:]
+        return own
 
     def read(self, path: str, reader: Callable[[str], T]) -> T:
         if path not in self._read:
@@ -163,20 +188,22 @@ class Scan:
     """One search of the roots, and what it found."""
 
     disk: DiskCache = field(default_factory=DiskCache)
+    """What was read outside the skills' own folders."""
+    known: Mapping[str, Found] = field(default_factory=dict[str, Found])
+    """By folder, the skills that are as an earlier scan found them, and so are not read again."""
     skills: list[Found] = field(default_factory=list[Found])
     commands: list[Found] = field(default_factory=list[Found])
     problems: list[str] = field(default_factory=list[str])
-    _visited: set[tuple[int, int]] = field(default_factory=set[tuple[int, int]])
+    _visited: set[object] = field(default_factory=set[object])
 
-    def add_skills(self, root: Root, known: dict[str, Code] | None = None) -> None:
-        """`known` holds code that was examined before, by folder."""
-        for folder, listing in self._walk(root.path, stop_at_skills=True):
-            if name := _skill_file(listing):
-                document = self.disk.read(f"{folder}/{name}", _read_skill)
-                tools = None
-                if code.FILE in listing.files:
-                    tools = self._code(folder, (known or {}).get(folder))
-                self.skills.append(Found(f"{folder}/{name}", root, document, tools))
+    def add_skills(self, root: Root) -> None:
+        for folder, entry in self._walk(root.path, stop_at_skills=True):
+            if isinstance(entry, Found):
+                self.skills.append(entry if entry.root is root else replace(entry, root=root))
+            elif name := _skill_file(entry):
+                # A root that is a skill may hold others, which depend on its listing too.
+                disk = DiskCache() if folder == root.path else self.disk.split_off(folder)
+                self.skills.append(_read_folder(f"{folder}/{name}", root, disk))
 
     def add_learned(self, settings: Settings) -> None:
         """Only those that the ledger has in use, and only their `SKILL.md`: never code."""
@@ -191,6 +218,7 @@ class Scan:
 
     def add_commands(self, root: Root) -> None:
         for folder, listing in self._walk(root.path):
+            assert isinstance(listing, Listing)
             for file in listing.files:
                 if file.lower().endswith(".md") and not file.startswith("."):
                     path = f"{folder}/{file}"
@@ -198,16 +226,24 @@ class Scan:
                     document = self.disk.read(path, lambda p, name=name: _read_command(p, name))
                     self.commands.append(Found(path, root, document))
 
-    def _walk(self, top: str, *, stop_at_skills: bool = False) -> Iterator[tuple[str, Listing]]:
+    def _walk(
+        self, top: str, *, stop_at_skills: bool = False
+    ) -> Iterator[tuple[str, Listing | Found]]:
         waiting, left = deque([(top, 0)]), MAX_FOLDERS
+        known, visited = self.known if stop_at_skills else {}, self._visited
         while waiting:
             folder, depth = waiting.popleft()
+            if depth and (found := known.get(folder)):
+                if found.identity not in visited:
+                    visited.add(found.identity)
+                    yield folder, found
+                continue
             listing = self.disk.listing(folder)
             if listing.error:
                 self.problems.append(listing.error)
-            if listing.identity is None or listing.identity in self._visited:
+            if listing.identity is None or listing.identity in visited:
                 continue
-            self._visited.add(listing.identity)
+            visited.add(listing.identity)
             yield folder, listing
             if depth and stop_at_skills and _skill_file(listing):
                 continue
@@ -217,17 +253,35 @@ class Scan:
             if depth < MAX_DEPTH:
                 waiting += ((f"{folder}/{name}", depth + 1) for name in listing.folders)
 
-    def _code(self, folder: str, known: Code | None) -> Code:
-        sources: dict[str, str] = {}
-        names = files_in(folder, self.disk.listing)
-        modules = [code.FILE, *(n for n in names if n.endswith(".py") and n != code.FILE)]
-        for name in modules[:MAX_MODULES]:
-            text = self.disk.read(f"{folder}/{name}", _read_source)
-            if isinstance(text, str):
-                sources[name] = text
-            elif name == code.FILE:
-                return Code({}, "", {}, text)
-        return known if known and known.sources == sources else code.parse(sources)
+
+def read_again(found: Found) -> Found | None:
+    """None if its folder is no longer the same skill's."""
+    disk = DiskCache()
+    listing = disk.listing(found.folder)
+    if listing.identity != found.identity or _skill_file(listing) != os.path.basename(found.path):
+        return None
+    return _read_folder(found.path, found.root, disk)
+
+
+def _read_folder(path: str, root: Root, disk: DiskCache) -> Found:
+    folder = os.path.dirname(path)
+    listing, document = disk.listing(folder), disk.read(path, _read_skill)
+    tools = _read_code(folder, disk) if code.FILE in listing.files else None
+    watched = list(dict.fromkeys(disk.watched))
+    return Found(path, root, document, tools, listing.identity, disk.stamps(), watched)
+
+
+def _read_code(folder: str, disk: DiskCache) -> Code:
+    sources: dict[str, str] = {}
+    names = files_in(folder, disk.listing)
+    modules = [code.FILE, *(n for n in names if n.endswith(".py") and n != code.FILE)]
+    for name in modules[:MAX_MODULES]:
+        text = disk.read(f"{folder}/{name}", _read_source)
+        if isinstance(text, str):
+            sources[name] = text
+        elif name == code.FILE:
+            return Code({}, "", {}, text)
+    return code.parse(sources)
 
 
 def files_in(folder: str, listing: Callable[[str], Listing] = list_folder) -> list[str]:

@@ -31,7 +31,7 @@ class PythonTool(Tool[Json]):
     async def run(self, args: Json, call: Call) -> Result:
         # The code may have been saved again while the model wrote, or while the user was asked.
         workers = self._manager.workers
-        skill = (await self._manager.refresh()).ready.get(self._skill.name)
+        skill = (await self._manager.refresh_for_step()).ready.get(self._skill.name)
         if skill is None or skill.path != self._skill.path:
             raise ToolError(f"The skill {self._skill.name} is no longer available.")
         await workers.load(skill)
@@ -106,7 +106,7 @@ def listed_tools(manager: SkillManager, ctx: SessionContext) -> list[ToolGroup]:
         for name, tools in opened.items()
         if tools
     ]
-    for skill in manager.catalogue.offered:
+    for skill in manager.current(whole=True).offered:
         if skill.code and not opened.get(skill.name):
             groups.append(
                 ToolGroup(
