@@ -7,6 +7,7 @@ from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 
+from ....context.history import result_from
 from ....gate.places import has_secret_name
 from ....protocol.errors import SessionError
 from ....protocol.text import valid_unicode
@@ -48,8 +49,9 @@ def _secrets_shown(logs: Iterable[Log]) -> Secrets:
     for entry in (entry for log in logs for entry in log.entries.values()):
         if entry.kind != "result":
             continue
-        text, path = entry.data["text"], (entry.data.get("shows") or {}).get("path", "")
-        named = f"{path} {entry.data.get('target', '')}"
+        result = result_from(entry.data)
+        text, path = result.text, result.shows.get("path") if result.shows else None
+        named = f"{path or ''} {result.target}"
         for name in filter(has_secret_name, _WORD.findall(named)):
             if path:
                 shown = "\n".join(_NUMBERED_LINE.findall(text))

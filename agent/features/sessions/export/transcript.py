@@ -250,7 +250,7 @@ class Reader:
                 case _:
                     whole.items += _notes(entry)
             if entry.kind in ("reply", "side_request") and (data["usage"] or data.get("origin")):
-                whole.usage += Usage(**data["usage"] or {})
+                whole.usage += Usage(**data["usage"]) if data["usage"] else Usage()
                 cost = data.get("cost")
                 whole.cost = None if cost is None or whole.cost is None else whole.cost + cost
             for child in children.get(entry.id, ()):
