@@ -100,6 +100,8 @@ class SkillRow(TypedDict):
     index_tokens: int
     body_tokens: int
     open: NotRequired[bool]
+    installing: NotRequired[str]
+    """How far the install of its dependencies is."""
 
 
 class SkillTrial(TypedDict):
@@ -116,6 +118,8 @@ class SkillsState(TypedDict):
     skills: list[SkillRow]
     trial: SkillTrial | None
     """The latest."""
+    drafted: NotRequired[str]
+    """The path of the skill that `/skills draft` last made, for the editor to open."""
 
 
 class AgentRow(TypedDict):

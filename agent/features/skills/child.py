@@ -13,6 +13,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from importlib import import_module
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec
@@ -23,6 +24,8 @@ from ...protocol.decorator import MARK
 from ...protocol.errors import ToolError
 from ...protocol.messages import Json
 from ...tools.functions import Function, as_text, install_command
+
+_UNDECLARED = "Declare its package in a `# /// script` block, or install it beside Transom: "
 
 
 class Snapshot(MetaPathFinder, SourceLoader):
@@ -63,7 +66,10 @@ class Snapshot(MetaPathFinder, SourceLoader):
 class Server:
     """Loads the skill's tools, and answers calls to them."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(
+        self, descriptor: int, own_imports: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self._own_imports, self._advice = own_imports, ""
         os.set_inheritable(descriptor, False)
         self._requests = os.fdopen(descriptor, "rb")
         self._replies = os.fdopen(os.dup(descriptor), "wb")
@@ -101,13 +107,14 @@ class Server:
             self._replies.flush()
 
     def _load(self, request: Json) -> Json:
-        self._folder = request["folder"]
+        self._folder, self._advice = request["folder"], request["advice"]
         sys.meta_path.insert(0, Snapshot(self._folder, request["sources"]))
         sys.path.append(self._folder)
         for value in list(vars(import_module("tools")).values()):
             if isinstance(inspect.getattr_static(value, MARK, None), dict):
                 try:
-                    function = Function(value)
+                    with self._own_imports():
+                        function = Function(value)
                 except Exception as error:
                     why = str(error).partition("\n")[0].partition(". Set ")[0]
                     line = inspect.unwrap(value).__code__.co_firstlineno
@@ -146,7 +153,7 @@ class Server:
             return {"error": str(error)}
         text = f"{type(error).__name__}: {error}"[:10_000]
         if isinstance(error, ModuleNotFoundError) and error.name:
-            text += f". To install it: {install_command(error.name)}"
+            text += f". {self._advice or _UNDECLARED + install_command(error.name)}"
         places = [(f.f_code.co_filename, n) for f, n in traceback.walk_tb(error.__traceback__)]
         if isinstance(error, SyntaxError):
             places.append((error.filename or "", error.lineno or 0))

@@ -3,8 +3,10 @@
 import ast
 import hashlib
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
+from ...formats.errors import ParseError
 from .document import Problem
 
 FILE = "tools.py"
@@ -23,17 +25,35 @@ class Code:
     tools: dict[str, list[str]]
     """The parameters of each function that `tools.py` visibly marks."""
     problem: Problem | None = None
+    dependencies: dict[str, int] = field(default_factory=dict[str, int])
+    """This and the next two are as in `script_metadata.Metadata`."""
+    other_python: tuple[str, int] | None = None
+    ignored: str = ""
+
+    @property
+    def needs_environment(self) -> bool:
+        return bool(self.dependencies or self.other_python)
 
 
 def parse(sources: dict[str, str]) -> Code:
     """Only what `tools.py` may import is checked: a skill can also hold scripts and templates."""
     version = hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:8]
     tools: dict[str, list[str]] = {}
+    declared: dict[str, Any] = {}
+    if "///" in sources[FILE]:
+        from .script_metadata import read
+
+        try:
+            declared = vars(read(sources[FILE]))
+        except ParseError as error:
+            return Code(sources, version, tools, Problem("error", FILE, error.line, error.problem))
     reached = [FILE]
     for file in reached:
         try:
             tree = ast.parse(sources[file], _PARSED_AS)
         except SyntaxError as error:
+            if declared.get("other_python"):  # whose syntax this one may not know
+                break
             problem = Problem("error", file, error.lineno or 1, f"SyntaxError: {error.msg}")
             return Code(sources, version, tools, problem)
         except (ValueError, RecursionError, MemoryError):
@@ -42,7 +62,7 @@ def parse(sources: dict[str, str]) -> Code:
             tools = _marked(tree)
         if len(sources) > len(reached):
             reached += sorted((_imported(tree) & sources.keys()).difference(reached))
-    return Code(sources, version, tools)
+    return Code(sources, version, tools, **declared)
 
 
 def _marked(tree: ast.Module) -> dict[str, list[str]]:

@@ -24,6 +24,12 @@ _KNOWN_CHANGES = "skills.known_changes"
 _HINTED = "skills.hinted"
 _COMPACTION = "skills.compaction"
 _ARGUMENTS = "skills.arguments."
+_QUICK_INSTALL = 10
+"""The seconds for which opening a skill waits for its dependencies, before the turn goes on."""
+_INSTALLING = (
+    "Its dependencies are being installed, and its tools follow. "
+    "To wait for them, open it again with use_skill."
+)
 _MAX_HINTS = 3
 _MAX_HITS = 10
 _MAX_NAMES = 20
@@ -89,8 +95,9 @@ class Disclosure:
         ctx.history.set(OPEN, list(dict.fromkeys([*names, skill.name])))
         if skill.name in (away := ctx.history.get(TOOLS_HIDDEN, [])):
             ctx.history.set(TOOLS_HIDDEN, [name for name in away if name != skill.name])
+        wait = ctx.settings.skills.tool_timeout if skill.name in names else _QUICK_INSTALL
         try:
-            await self._manager.workers.load(skill, retry=True)
+            await self._manager.workers.load(skill, retry=True, wait=wait)
         except asyncio.CancelledError:
             if skill.name not in names:  # or the next step would wait for the same import
                 self._close(ctx, skill.name)
@@ -147,6 +154,8 @@ class Disclosure:
         ]
         outcome = "The last good version stays in use" if tools else "Its tools did not load"
         remarks += (f"{outcome}: {e}" for e in self._manager.code_errors(skill))
+        if self._manager.workers.installing(skill):
+            remarks.append(_INSTALLING)
         specs = [asdict(tool.spec()) for tool in tools]
         version = skill.code.version if skill.code else ""
         return prompt.tools(skill.name, specs, remarks, version, fixed=ctx.has_fixed_tools())

@@ -55,6 +55,8 @@ def describe(skill: Skill) -> str:
     lines = [f"{skill.name}: {one_line(skill.document.description, 300)}"]
     if skill.code:
         lines.append(f"  Python tools, run on this machine: {', '.join(skill.code.tools) or '?'}")
+    if skill.code and skill.code.dependencies:
+        lines.append(f"  They install: {', '.join(skill.code.dependencies)}")
     lines += fetch.inventory(skill.folder)
     return "\n".join([*lines, *(f"  {each.level}: {each}" for each in skill.problems)])
 

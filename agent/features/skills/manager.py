@@ -30,7 +30,7 @@ class SkillManager:
 
     def __init__(self, plugin: Plugin) -> None:
         self.plugin = plugin
-        self.workers = WorkerPool(plugin.services)
+        self.workers = WorkerPool(plugin.services, self._install_went_on)
         self.trial: SkillTrial | None = None
         """The outcome of the last `/skills try`, for the editor."""
         self._library = Library()
@@ -106,7 +106,7 @@ class SkillManager:
             skill.path: skill for ctx in self.plugin.open_sessions for skill in self.opened(ctx)
         }
         for skill in in_use.values():
-            await self.workers.load(skill)
+            await self.workers.load(skill, wait=0)
         await self.workers.keep(
             {skill.path for ctx in self.plugin.open_sessions for skill in self.opened(ctx)},
             self.catalogue.paths,
@@ -165,6 +165,8 @@ class SkillManager:
             row = skill.row.copy()
             if tools := self.workers.tools(skill):
                 row["tools"], row["schemas"] = list(tools), list(tools.values())
+            if progress := self.workers.installing(skill):
+                row["installing"] = progress
             if problem := self.workers.problem(skill):
                 row["problems"] = [str(problem), *row["problems"]]
                 row["errors"] += 1
@@ -172,6 +174,14 @@ class SkillManager:
                 row["open"] = True
             rows.append(row)
         return {"skills": rows, "trial": self.trial}
+
+    def _install_went_on(self, news: str, is_over: bool) -> None:
+        for ctx in self.plugin.open_sessions if news else ():
+            if ctx.parent is None:
+                ctx.notify(news)
+        self.publish()
+        if is_over and self.plugin.open_sessions:
+            self.plugin.spawn(self.sync_workers())
 
     def _warn(self, ctx: SessionContext) -> None:
         """Warn of each error once, since the pane may be out of sight."""

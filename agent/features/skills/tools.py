@@ -34,7 +34,9 @@ class PythonTool(Tool[Json]):
         skill = (await self._manager.refresh_for_step()).ready.get(self._skill.name)
         if skill is None or skill.path != self._skill.path:
             raise ToolError(f"The skill {self._skill.name} is no longer available.")
-        await workers.load(skill)
+        await workers.load(skill, wait=call.ctx.settings.skills.tool_timeout)
+        if progress := workers.installing(skill):
+            raise ToolError(f"Its dependencies are still installing ({progress}); nothing was run.")
         spec = workers.tools(skill).get(self.function)
         if spec is None or spec["read_only"] != self.read_only:
             raise ToolError(f"{self.name} was changed or removed just now; nothing was run.")

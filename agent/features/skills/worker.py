@@ -5,10 +5,12 @@ import json
 import os
 import secrets
 import signal
+import site
 import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from ...protocol.errors import ToolError
@@ -19,11 +21,16 @@ from ...system.uncancellable import finish
 
 # By path, since importing its package would load the whole kernel.
 _START = """\
-import sys, importlib.util as u
-spec = u.spec_from_file_location(*sys.argv[1:3])
-spec.loader.exec_module(child := u.module_from_spec(spec))
-child.Server(int(sys.argv[3])).serve()"""
-_CHILD = (f"{__package__}.child", str(Path(__file__).with_name("child.py")))
+import sys, contextlib, importlib.util as u
+def load(name):
+    spec = u.spec_from_file_location(sys.argv[1], f"{sys.argv[2]}/{name}.py")
+    spec.loader.exec_module(module := u.module_from_spec(spec))
+    return module
+own = load("child_paths").arrange(*sys.argv[4:]) if sys.argv[4:] else contextlib.nullcontext
+with own():
+    child = load("child")
+child.Server(int(sys.argv[3]), own).serve()"""
+_HERE = Path(__file__).parent
 _MAX_LINE = 64_000_000
 _KEPT_OUTPUT = 4_000
 
@@ -46,12 +53,28 @@ class Worker:
         """It has had work, and has none now."""
         return self._asked > 0 and not self._waiting
 
-    async def start(self, cwd: Path, env: dict[str, str], ended: Callable[[], None]) -> None:
+    async def start(
+        self,
+        cwd: Path,
+        env: dict[str, str],
+        ended: Callable[[], None],
+        environment: Path | None = None,
+        *,
+        same_python: bool = True,
+    ) -> None:
+        """In an `environment`, Transom's packages come last, and only for the `same_python`."""
+        python, paths = sys.executable, list[str]()
+        if environment:
+            python, env = f"{environment}/bin/python", dict(env)
+            env["PATH"] = f"{environment}/bin:{env.get('PATH', os.defpath)}"
+            later = [*filter(None, env.pop("PYTHONPATH", "").split(":"))]
+            paths = [str(_HERE.parents[2]), *later, *(_own_packages() if same_python else ())]
         ours, theirs = socket.socketpair()
+        child = (f"{__package__}.child", _HERE, str(theirs.fileno()), *paths)
         self._output_pipe, printing = os.pipe()
         try:
             process = await processes.spawn(
-                (sys.executable, "-P", "-u", "-c", _START, *_CHILD, str(theirs.fileno())),
+                (python, "-P", "-u", "-c", _START, *child),
                 stdout=printing,
                 stderr=printing,
                 pass_fds=[theirs.fileno()],
@@ -141,3 +164,10 @@ class Worker:
         self._read_output()
         output, self._output = self._output, b""
         return plain(output.decode(errors="replace")).strip()
+
+
+def _own_packages() -> list[str]:
+    """Not all of `sys.path`, which may begin with the workspace."""
+    spec, sites = find_spec("pydantic"), {*site.getsitepackages(), site.getusersitepackages()}
+    sites.update(os.path.dirname(each) for each in (spec and spec.submodule_search_locations) or ())
+    return [path for path in sys.path if path in sites]

@@ -1,8 +1,8 @@
 """Keeps a worker for each skill in use, on the newest version of its code that loads."""
 
 import asyncio
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 
 from ...protocol.errors import ToolError
 from ...protocol.messages import Json
@@ -12,10 +12,22 @@ from ...system.uncancellable import finish
 from ...tools.tool import Result
 from .code import FILE, Code
 from .document import Problem
+from .environments import Environment
 from .library import Skill
 from .worker import Worker
 
 _IMPORT_SECONDS = 30
+_DECLARE = "Add its package to `dependencies` in tools.py."
+
+
+@dataclass
+class _Install:
+    """The building of one environment. It goes on beside the turns, whoever waits for it."""
+
+    environment: Environment
+    task: asyncio.Task[None] = field(init=False)
+    progress: str = "Resolving"
+    waiters: int = 0
 
 
 @dataclass
@@ -29,15 +41,20 @@ class _LoadedCode:
     tried: Code | None = None
     problem: Problem | None = None
     """Why `tried` did not load."""
+    install: _Install | None = None
+    """While it runs."""
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class WorkerPool:
     """Starts, replaces and stops the skills' worker processes, and calls tools in them."""
 
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, on_install: Callable[[str, bool], None]) -> None:
+        """`on_install` is called as an install goes on, with any news, and whether it is over."""
+        self._on_install = on_install
+        self._installs: set[asyncio.Task[None]] = set()
         self.loads = 0
-        """Grows whenever `tools` or `problem` may give another answer."""
+        """Grows whenever `tools`, `problem` or `installing` may give another answer."""
         self._services = services
         self._loaded: dict[str, _LoadedCode] = {}
         self._workers: set[Worker] = set()
@@ -51,15 +68,33 @@ class WorkerPool:
         loaded = self._loaded.get(skill.path)
         return loaded.problem if loaded and loaded.tried == skill.code else None
 
-    async def load(self, skill: Skill, *, retry: bool = False) -> None:
-        """Import its code if that is new. With `retry`, also if it failed before."""
-        if not skill.code or skill.code.problem:
+    def installing(self, skill: Skill) -> str:
+        """How far the install of its dependencies is; empty if none runs."""
+        loaded = self._loaded.get(skill.path)
+        return loaded.install.progress if loaded and loaded.install else ""
+
+    async def load(self, skill: Skill, *, retry: bool = False, wait: float | None = None) -> None:
+        """Import its code if that is new. With `retry`, also if it failed before.
+
+        If its dependencies take more than `wait` seconds to install, it is not imported yet.
+        """
+        if not (code := skill.code) or code.problem or skill.state == "untrusted":
             return
         loaded = self._loaded.setdefault(skill.path, _LoadedCode())
+        is_due = self._is_due(code, loaded, retry=retry)
+        if is_due and (install := self._begin_install(skill, code, loaded)):
+            if wait != 0:
+                install.waiters += 1
+                try:
+                    await asyncio.wait([install.task], timeout=wait)
+                finally:
+                    install.waiters -= 1
+            if not (install.task.done() and install.environment.exists):
+                return
         async with loaded.lock:
-            if loaded.tried != skill.code or (retry and loaded.problem):
-                loaded.problem = await self._start(skill, skill.code, loaded)
-                loaded.tried = skill.code
+            if self._is_due(code, loaded, retry=retry):
+                loaded.problem = await self._start(skill, code, loaded)
+                loaded.tried = code
                 self.loads += 1
         await self._retire()
 
@@ -86,21 +121,83 @@ class WorkerPool:
     async def keep(self, in_use: Collection[str], existing: Collection[str]) -> None:
         """End the workers of all other skills, and forget those that are gone. Both by path."""
         for path, loaded in list(self._loaded.items()):
-            if path not in in_use and not loaded.lock.locked():
+            is_awaited = loaded.install and loaded.install.waiters
+            if path not in in_use and not (loaded.lock.locked() or is_awaited):
+                self._cancel_install(loaded)
                 loaded.worker = None
                 if path not in existing:
                     del self._loaded[path]
         await self._retire()
 
     async def close(self) -> None:
+        for loaded in self._loaded.values():
+            self._cancel_install(loaded)
+        await asyncio.gather(*self._installs, return_exceptions=True)
         await asyncio.gather(*(worker.stop() for worker in list(self._workers)))
+
+    def _environment(self, code: Code) -> Environment | None:
+        return Environment(self._services.settings.home, code) if code.needs_environment else None
+
+    def _is_due(self, code: Code, loaded: _LoadedCode, *, retry: bool) -> bool:
+        """Also if its environment was deleted, and its worker has ended."""
+        if loaded.tried != code:
+            return True
+        if loaded.problem:
+            return retry
+        stopped = not (loaded.worker and loaded.worker.alive)
+        return stopped and bool((found := self._environment(code)) and not found.exists)
+
+    def _begin_install(self, skill: Skill, code: Code, loaded: _LoadedCode) -> _Install | None:
+        """None if there is nothing to install."""
+        environment = self._environment(code)
+        if (
+            loaded.install
+            and environment
+            and loaded.install.environment.folder == environment.folder
+        ):
+            return loaded.install
+        self._cancel_install(loaded)
+        if not environment or environment.exists:
+            return None
+        install = loaded.install = _Install(environment)
+        install.task = asyncio.create_task(self._install(skill.name, code, loaded, install))
+        self._installs.add(install.task)
+        install.task.add_done_callback(self._installs.discard)
+        loaded.tried = None
+        listed = one_line(", ".join(code.dependencies) or "another Python", 200)
+        self._tell(f"Skill {skill.name}: installing {listed} into its own environment.")
+        return install
+
+    async def _install(self, name: str, code: Code, loaded: _LoadedCode, install: _Install) -> None:
+        keys = self._services.keys
+
+        def report(line: str) -> None:
+            install.progress = keys.redact(line)
+            self._tell("")
+
+        problem = await install.environment.build(keys.child_env(), report)
+        loaded.install = None
+        if problem:
+            loaded.tried, loaded.problem = code, replace(problem, text=keys.redact(problem.text))
+        self._tell("" if problem else f"Skill {name}: its dependencies are installed.", over=True)
+
+    def _cancel_install(self, loaded: _LoadedCode) -> None:
+        if loaded.install:
+            loaded.install.task.cancel()
+            loaded.install = None
+            self.loads += 1
+
+    def _tell(self, news: str, *, over: bool = False) -> None:
+        self.loads += 1
+        self._on_install(news, over)
 
     async def _start(self, skill: Skill, code: Code, loaded: _LoadedCode) -> Problem | None:
         worker, timeout = Worker(), self._services.settings.skills.tool_timeout
-        request = {"folder": skill.folder, "sources": code.sources}
+        advice = code.ignored or (_DECLARE if code.needs_environment else "")
+        request = {"folder": skill.folder, "sources": code.sources, "advice": advice}
         reply: Json
         try:
-            await finish(self._spawn(worker))
+            await finish(self._spawn(worker, code))
             reply = await worker.ask(request, min(_IMPORT_SECONDS, max(timeout, 5)))
         except (ToolError, OSError) as error:
             reply = Json(error=f"importing it failed: {error}")
@@ -115,12 +212,18 @@ class WorkerPool:
         loaded.tools = {spec["name"]: spec for spec in reply["tools"]}
         return None
 
-    async def _spawn(self, worker: Worker) -> None:
+    async def _spawn(self, worker: Worker, code: Code) -> None:
         def ended() -> None:
             self._workers.remove(worker)
 
+        if environment := self._environment(code):
+            environment.mark_used()
         await worker.start(
-            self._services.settings.workspace, self._services.keys.child_env(), ended
+            self._services.settings.workspace,
+            self._services.keys.child_env(),
+            ended,
+            environment.folder if environment else None,
+            same_python=not code.other_python,
         )
         self._workers.add(worker)
 
