@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..agent.protocol.errors import SessionError, SettingsError
@@ -43,6 +44,10 @@ def prepare(options: Namespace) -> Launch:
 
         return Launch(settings_from(options, workspace=demo.copy_sample()), None, demo.model())
     settings = settings_from(options)
+    if options.worktree is not None:
+        from ..agent.features.worktrees.service import open_worktree
+
+        settings = settings_from(options, workspace=open_worktree(settings, options.worktree))
     if not (options.last or options.resume):
         return Launch(settings)
     try:
@@ -52,11 +57,29 @@ def prepare(options: Namespace) -> Launch:
             stored = find_session(settings.home, options.resume)
     except SessionError as error:
         raise SettingsError(str(error)) from None
-    if "workspace" not in options and stored.workspace and stored.workspace != settings.workspace:
-        if not stored.workspace.is_dir():
-            raise SettingsError(f"{stored.workspace} is gone; name another folder with -C.")
-        settings = settings_from(options, workspace=stored.workspace)
+    if options.worktree is None and (own := own_workspace(options, settings, stored)):
+        if not own.is_dir():
+            raise SettingsError(
+                f"{own} is gone; {_cure(settings, own)}name another folder with -C."
+            )
+        settings = settings_from(options, workspace=own)
     return Launch(settings, fork(stored) if options.fork else stored)
+
+
+def own_workspace(options: Namespace, here: "Settings", stored: "StoredSession") -> Path | None:
+    """Where a stored session is to go on, if not here. `-C` leaves it in its project's worktree."""
+    from ..agent.system.project import in_main_checkout
+
+    if not stored.workspace or stored.workspace == here.workspace:
+        return None
+    is_twin = in_main_checkout(stored.workspace) == in_main_checkout(here.workspace)
+    return stored.workspace if is_twin or "workspace" not in options else None
+
+
+def _cure(settings: "Settings", gone: Path) -> str:
+    shelf = settings.home / "worktrees"
+    names = gone.relative_to(shelf).parts[1:2] if gone.is_relative_to(shelf) else ()
+    return "".join(f"add --worktree {name} to make it again, or " for name in names)
 
 
 def _overrides(options: Namespace) -> dict[str, Any]:

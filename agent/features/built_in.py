@@ -29,6 +29,7 @@ from .team import plugin as team
 from .trust import plugin as trust
 from .undo import plugin as undo
 from .web import plugin as web
+from .worktrees import plugin as worktrees
 
 BUILT_IN = (
     BuiltIn("settings", saved_settings.activate),
@@ -59,6 +60,7 @@ BUILT_IN = (
     BuiltIn("side_chat", side_chat.activate),
     BuiltIn("changes", undo.activate),
     BuiltIn("diff", diff.activate),
+    BuiltIn("worktrees", worktrees.activate),
     BuiltIn("sessions", sessions.activate),
     BuiltIn("trust", trust.activate),
     BuiltIn("init", init.activate),

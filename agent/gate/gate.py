@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -75,6 +76,12 @@ class Gate:
         """The most that any choice of level could give."""
         inherited: Permission = self.parent.highest if self.parent else "full"
         return min([inherited, *(ceiling() for ceiling in self.ceilings)], key=PERMISSIONS.index)
+
+    def with_settings(self, settings: Callable[[], Settings]) -> "Gate":
+        """For another workspace, at this gate's level and with its questions."""
+        other = copy(self)
+        other._settings, other.parent = settings, self
+        return other
 
     def policy(self) -> Policy:
         settings = self._settings()

@@ -1,7 +1,7 @@
 """Layers settings: home, the project from its root down, `--config`, environment, then flags."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from pydantic_settings import EnvSettingsSource
 from ..formats.reader import place_of, read_mapping
 from ..protocol.errors import SettingsError
 from ..protocol.messages import PERMISSIONS, Json
-from ..system.project import project_folders, superproject_folders
+from ..system.project import in_main_checkout, project_folders, project_root, superproject_folders
 from .home import CONFIG_NAME, absolute, default_home
 from .inherited import PATH_LISTS, inherited
 from .schema import Settings
@@ -157,18 +157,20 @@ def _assemble(
     project: list[Json] = []
     withheld: dict[Path, list[str]] = {}
     outer = superproject_folders(workspace)
-    for folder in (*outer, *project_folders(workspace)):
-        own_files.append(file := config_in(folder))
+    for folder, source in _config_sources(home, (*outer, *project_folders(workspace))):
+        own_files.append(file := config_in(source))
         if absolute(file) in (absolute(user_file), config):
             continue
         own = layer_of(file, exists=os.path.isfile(file))
         own.pop("workspace", None)
         if folder in outer:
             own = _restrictions(own.get("rules", {}))
-        elif own and not (chosen.get("trust") or WorkspaceState(home, folder).trusted):
+        elif own and not (chosen.get("trust") or WorkspaceState(home, source).trusted):
             level = _merged([below, *project]).get("permission", "ask")
             own = _harmless_part(own, level, withheld.setdefault(file, []))
-        project.append(inherited(_with_variables(own, file), folder, workspace))
+        project.append(
+            inherited(_as_in_main_checkout(_with_variables(own, file), folder), folder, workspace)
+        )
 
     below, extra = _with_variables(below, user_file), _with_variables(extra, config)
     files = tuple(path for path in (user_file, *own_files, config) if path)
@@ -178,6 +180,29 @@ def _assemble(
     return _complete(
         [below, *project, extra, *above, {"home": home}], cwd, origin, checking=known is None
     )
+
+
+def _config_sources(home: Path, folders: tuple[Path, ...]) -> Iterator[tuple[Path, Path]]:
+    """Each folder, with where its settings are read.
+
+    A linked worktree has those of the main checkout, and then any that its branch brings.
+    """
+    for folder in folders:
+        yield folder, (original := in_main_checkout(folder))
+        if original != folder and WorkspaceState(home, folder).has_own_setup():
+            yield folder, folder
+
+
+def _as_in_main_checkout(layer: Json, folder: Path) -> Json:
+    """A path such as `../lib` means what lies beside the main checkout, not beside a worktree."""
+    if (original := in_main_checkout(folder)) == folder:
+        return layer
+
+    def meant(path: str) -> str | Path:
+        is_inside = absolute(path, folder).is_relative_to(project_root(folder))
+        return path if is_inside else absolute(path, original)
+
+    return layer | {key: [*map(meant, layer[key])] for key in PATH_LISTS if key in layer}
 
 
 def _restrictions(rules: Json) -> Json:

@@ -36,6 +36,7 @@ from .sections import (
     TeamSettings,
     Url,
     WebSettings,
+    WorktreeSettings,
     listed,
     without_blanks,
 )
@@ -376,6 +377,7 @@ class Settings(BaseSettings):
     lsp: LspSettings = LspSettings()
     goal: GoalSettings = GoalSettings()
     team: TeamSettings = TeamSettings()
+    worktrees: WorktreeSettings = WorktreeSettings()
     peers: PeerSettings = PeerSettings()
     schedule: ScheduleSettings = ScheduleSettings()
     memory: MemorySettings = MemorySettings()

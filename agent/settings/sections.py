@@ -249,6 +249,14 @@ class TeamSettings(Section):
     )
 
 
+class WorktreeSettings(Section):
+    """Settings for git worktrees."""
+
+    setup: str = Field(
+        default="", description="A command that runs once in each new worktree, such as `npm ci`."
+    )
+
+
 Incoming = Literal["auto", "accept", "hold", "refuse"]
 
 

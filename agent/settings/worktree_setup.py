@@ -20,33 +20,40 @@ def has_own_setup(folder: Path, original: Path) -> bool:
     New is what neither the main checkout's `original` holds, nor the commit that both grew from.
     """
     names = [name for name in (*SETUP_PATHS, "skills") if os.path.lexists(folder / name)]
-    if not names:
+    root, main = project_root(folder), project_root(original)
+    unlike = [
+        str(path.relative_to(root))
+        for path in _files([folder / name for name in names], root)
+        if _is_setup(path, folder) and not _is_same(path, main / path.relative_to(root))
+    ]
+    if not unlike:
         return False
-    root, here = project_root(folder), Repository(project_root(folder))
-    # A link may lead to a part of the branch that has any name.
-    linked = [each for each in _link_targets(folder, names) if each.is_relative_to(root)]
-    places = [str(each.relative_to(root)) for each in (*(folder / n for n in names), *linked)]
     try:
+        here = Repository(root)
         _, base = here.fork_point(Repository(original).commit() or "no commit")
-        changed = here.differing(base, *(f":(literal,icase){place}" for place in places))
+        return not {*unlike}.isdisjoint(here.differing(base))
     except ToolError:
         return True
-    main = project_root(original)
-    return any(
-        _is_setup(root / path, folder) and not _is_same(root / path, main / path)
-        for path in changed
-    )
 
 
-def _link_targets(folder: Path, names: list[str]) -> Iterator[Path]:
-    for name in names:
-        for path in (folder / name, *(folder / name).rglob("*")):
-            if (target := Path(os.path.realpath(path))) != path:
-                yield target
+def _files(waiting: list[Path], root: Path) -> Iterator[Path]:
+    """With all that links lead to in the worktree, which is the branch's too."""
+    seen: set[Path] = set()
+    while waiting:
+        if (path := waiting.pop()) in seen or not path.is_relative_to(root):
+            continue
+        seen.add(path)
+        if (target := Path(os.path.realpath(path))) != path:
+            waiting.append(target)
+            yield from (each for each in (path, *path.parents) if each.is_symlink())
+        elif path.is_dir():
+            waiting += path.iterdir()
+        elif path.is_file():
+            yield path
 
 
 def _is_setup(path: Path, folder: Path) -> bool:
-    if not os.path.lexists(path) or _MEMORY.fullmatch(os.path.relpath(path, folder)):
+    if _MEMORY.fullmatch(os.path.relpath(path, folder)):
         return False
     if not path.is_relative_to(folder / "skills") or path.is_symlink():
         return True

@@ -14,6 +14,7 @@ from typing import TypeVar
 from ..protocol.errors import SessionError
 from ..protocol.text import one_line, valid_unicode
 from ..settings.workspace_state import moves, relocator
+from ..system.project import linked_worktrees, main_checkout, project_root
 from .fts import excerpt, expression, read_mirror, tokens
 from .log import LOG_NAME
 from .sessions import TITLE_LENGTH, stored_sessions, workspace_of
@@ -66,7 +67,15 @@ class Said:
 def listing(
     home: Path, query: str = "", workspace: Path | None = None, most: int | None = None
 ) -> list[Listed]:
-    """Newest first: all sessions, or those in which one message holds every word of `query`."""
+    """Newest first: all sessions, or those in which one message holds every word of `query`.
+
+    A workspace's sessions include those in the same folder of its project's worktrees.
+    """
+    roots = (
+        [main_checkout(workspace), *linked_worktrees(project_root(workspace))] if workspace else []
+    )
+    inner = workspace.relative_to(project_root(workspace)) if workspace else Path()
+    places = {os.fsencode(each) for each in (workspace, *(at / inner for at in roots)) if each}
 
     def read(db: sqlite3.Connection) -> list[Listed]:
         hits: dict[int, tuple[int, int]] = {}
@@ -75,12 +84,11 @@ def listing(
             hits = {row[0]: row[1:] for row in db.execute(sql, (_SHIFT, wanted))}
         rows = db.execute(
             "SELECT number, id, name, prompt, workspace, updated FROM sessions"
-            " WHERE offset AND (:at IS NULL OR workspace IN (:at, x'')) ORDER BY updated DESC",
-            {"at": workspace and os.fsencode(workspace)},
+            " WHERE offset ORDER BY updated DESC"
         )
         found: list[Listed] = []
         for number, session, name, prompt, where, updated in rows:
-            if query.strip() and number not in hits:
+            if (query.strip() and number not in hits) or (places and where and where not in places):
                 continue
             count, newest = hits.get(number, (0, 0))
             sql = "SELECT text FROM messages WHERE id = ?"

@@ -22,6 +22,8 @@ def parse(argv: Sequence[str]) -> Namespace:
         parser.error("--local goes with the app or with -p")
     if options.local is not None and {"model", "provider", "base_url"} & set(vars(options)):
         parser.error("--local names the model itself; leave out -m, -P and --base-url")
+    if options.worktree is not None and (options.subcommand or options.demo):
+        parser.error("--worktree goes with the app or with -p; elsewhere give -C its folder")
     if options.fork and not (options.last or options.resume):
         parser.error("--fork goes with -c or --resume ID")
     if name := options.subcommand:
@@ -63,6 +65,7 @@ def main_parser() -> ArgumentParser:
     )
     add("--output", choices=("text", "json", "jsonl"), default="text", help="what -p prints")
     add("--version", action="store_true", help="print the version")
+    add("--worktree", metavar="NAME", help="work in the git worktree of this name, made if need be")
     add("--name", help="name this session")
     add("--fork", action="store_true", help="with -c or --resume ID: go on in a copy")
     add = parser.add_mutually_exclusive_group().add_argument

@@ -52,7 +52,9 @@ class SettingsReloader:
                 gate.chosen = level
 
     def _stamps(self) -> list[Stamp | None]:
-        return [settled_stamp(path) for path in origin_of(self._plugin.services.settings).files]
+        services = self._plugin.services
+        saved = services.state.project.path  # by another of the project's sessions
+        return [settled_stamp(path) for path in (*origin_of(services.settings).files, saved)]
 
 
 def _overruled(ctx: SessionContext, changed: list[str]) -> str:

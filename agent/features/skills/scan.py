@@ -14,7 +14,8 @@ from ...settings.home import SKILL_FOLDERS
 from ...settings.learned import LEDGER, learning_folders, skills_in_use
 from ...settings.load import trusted_folders
 from ...settings.schema import Settings
-from ...system.project import project_folders
+from ...settings.workspace_state import WorkspaceState
+from ...system.project import in_main_checkout, project_folders
 from ...system.stamps import Stamp, is_settled, stamp_of
 from . import code
 from .code import Code
@@ -40,6 +41,8 @@ class Root:
     source: str
     """`workspace`, which needs trust, or `user`, `settings` or `bundled`."""
     trusted: bool = True
+    copy: str = ""
+    """For a main checkout's: the same folder in the worktree, whose skills replace their like."""
 
 
 @dataclass(slots=True)
@@ -93,12 +96,15 @@ def has_untrusted_root(settings: Settings) -> bool:
 
 def _project_roots(settings: Settings, *names: str) -> list[Root]:
     """The nearest folder's come first, and so win."""
-    trusted = trusted_folders(settings)
-    return [
-        Root(str(folder / name), "workspace", folder in trusted)
-        for folder in reversed(project_folders(settings.workspace))
-        for name in names
-    ]
+    trusted, folders = trusted_folders(settings), project_folders(settings.workspace)[::-1]
+    roots = [Root(str(at / name), "workspace", at in trusted) for at in folders for name in names]
+    for folder in folders:  # a worktree also has those that its main checkout has not committed
+        if (original := in_main_checkout(folder)) != folder:
+            is_trusted = folder in trusted or bool(WorkspaceState(settings.home, original).trusted)
+            for name in names:
+                copy = str(folder / name) if is_trusted == (folder in trusted) else ""
+                roots.append(Root(str(original / name), "workspace", is_trusted, copy))
+    return roots
 
 
 def _distinct(workspace: list[Root], others: list[Root]) -> list[Root]:
@@ -198,6 +204,8 @@ class Scan:
 
     def add_skills(self, root: Root) -> None:
         for folder, entry in self._walk(root.path, stop_at_skills=True):
+            if root.copy and os.path.exists(f"{root.copy}{folder[len(root.path) :]}/SKILL.md"):
+                continue
             if isinstance(entry, Found):
                 self.skills.append(entry if entry.root is root else replace(entry, root=root))
             elif name := _skill_file(entry):

@@ -29,6 +29,7 @@ class TaskArguments(Arguments):
     prompt: str = Field(min_length=1)
     agent: str = ""
     background: bool = False
+    isolated: bool = False
 
 
 class Task(TypedTool[TaskArguments]):
@@ -38,7 +39,7 @@ class Task(TypedTool[TaskArguments]):
     description = (
         "Have a sub-agent do a big, separable job; you get only its answer. It sees nothing but "
         "prompt, so say it all. Calls in one step run at once. With background you go on, and "
-        "the answer comes as a note."
+        "the answer comes as a note. With isolated it edits a copy, merged at the end."
     )
     arguments = TaskArguments
     concurrent = True
@@ -47,7 +48,12 @@ class Task(TypedTool[TaskArguments]):
         self._team = team
 
     def parameters(self) -> Json:
-        kinds = {"prompt": "string", "agent": "string", "background": "boolean"}
+        kinds = {
+            "prompt": "string",
+            "agent": "string",
+            "background": "boolean",
+            "isolated": "boolean",
+        }
         properties = {name: {"type": kind} for name, kind in kinds.items()}
         return {"type": "object", "properties": properties, "required": ["prompt"]}
 
@@ -55,7 +61,9 @@ class Task(TypedTool[TaskArguments]):
         return UseTool(self.name, read_only=True)  # the gate judges each of the sub-agent's calls
 
     async def run(self, args: TaskArguments, call: Call) -> Result:
-        return await self._team().delegate(call, args.agent, args.prompt, args.background)
+        return await self._team().delegate(
+            call, args.agent, args.prompt, background=args.background, isolated=args.isolated
+        )
 
 
 async def activate(plugin: Plugin) -> Callable[[], "Team"]:

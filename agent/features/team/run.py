@@ -4,17 +4,22 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ...plugins.sessions import SessionHandle, Sessions
 from ...protocol import events
 from ...protocol.messages import Json, ToolStatus
 from ...protocol.text import counted, one_line
 from ...state.context import Delegation, SessionContext
+from ...state.services import Services
 from ...store.diagnostics import describe
 from ...system.uncancellable import finish
 from ...tools.tool import Result
 from .profile import Profile
 from .stored import new_log
+
+if TYPE_CHECKING:
+    from .isolation import Isolation
 
 _PROGRESS_LINES = 12
 _PROGRESS_COLUMNS = 200
@@ -88,6 +93,7 @@ class Run:
     session: SessionHandle | None = None
     task: asyncio.Task[None] | None = None
     ending: events.TurnFinished | None = None
+    isolation: "Isolation | None" = None
     _has_slot: bool = False
     _jobs: list[str] = field(default_factory=list[str])
 
@@ -101,7 +107,32 @@ class Run:
 
     async def work(self, sessions: Sessions, prepare: Callable[[SessionContext], None]) -> None:
         """However this ends, its session is closed and its slot is free afterwards."""
-        over = asyncio.Event()
+        try:
+            await self.take_slot()
+            if not (isolation := self.isolation):
+                await self._take_turn(sessions, prepare, self.parent.services)
+                return
+            async with isolation.opened() as services:
+                await self._take_turn(sessions, prepare, services)
+                if self.ending and self.ending.status == "done":
+                    self.release_slot()  # Review may take long
+                    await isolation.land()
+        except asyncio.CancelledError:
+            if self.isolation:  # it may have answered, but it is done only once that has landed
+                self.ending = None
+            raise
+        except Exception as error:
+            self.ending = events.TurnFinished("failed", reason=describe(error))
+        finally:
+            status = self.ending.status if self.ending else "interrupted"
+            self.state, self.session = "stopped" if status == "interrupted" else status, None
+            self.release_slot()
+            self.changed()
+
+    async def _take_turn(
+        self, sessions: Sessions, prepare: Callable[[SessionContext], None], services: Services
+    ) -> None:
+        over, isolation = asyncio.Event(), self.isolation
 
         def on_event(event: events.Event) -> None:
             if isinstance(event, events.TurnFinished):
@@ -110,31 +141,23 @@ class Run:
             elif self.progress.take(event):
                 self.changed()
 
+        delegation = Delegation(self.parent, self.profile.name, self.label, self.call_id, services)
+        log = new_log(self.parent, self.number, self.call_id)
+        session = self.session = await sessions.open_sub_session(delegation, log)
         try:
-            await self.take_slot()
-            parent = self.parent
-            delegation = Delegation(
-                parent, self.profile.name, self.label, self.call_id, parent.services
-            )
-            log = new_log(self.parent, self.number, self.call_id)
-            session = self.session = await sessions.open_sub_session(delegation, log)
-            try:
-                session.ctx.listeners.append(on_event)
-                prepare(session.ctx)
-                self.state = "running"
-                self.changed()
-                session.wake(self.prompt)
-                await over.wait()
-            finally:
-                self._jobs = [job.command for job in session.ctx.jobs.listed if job.running]
-                await finish(sessions.close_session(session))
-        except Exception as error:
-            self.ending = events.TurnFinished("failed", reason=describe(error))
-        finally:
-            status = self.ending.status if self.ending else "interrupted"
-            self.state, self.session = "stopped" if status == "interrupted" else status, None
-            self.release_slot()
+            session.ctx.listeners.append(on_event)
+            prepare(session.ctx)
+            self.state = "running"
             self.changed()
+            if isolation:
+                await isolation.set_up(session.ctx)
+            session.wake(isolation.there(self.prompt) if isolation else self.prompt)
+            await over.wait()
+        finally:
+            self._jobs = [job.command for job in session.ctx.jobs.listed if job.running]
+            await finish(sessions.close_session(session))
+            if isolation:
+                await finish(isolation.note_writes(session.ctx))
 
     async def take_slot(self) -> None:
         if not self._has_slot:
@@ -161,7 +184,9 @@ class Run:
         else:
             how = {"stopped": "was stopped by the user.", "paused": "could not finish."}
             parts = [f"{self.label} {how.get(self.state, 'failed.')} {ending.reason}".strip()]
-            parts += ["What it changed so far stays changed."] * bool(self.progress.calls)
+            parts += ["What it changed so far stays changed."] * bool(
+                self.progress.calls and not self.isolation
+            )
             parts += [f"Its last words:\n{ending.text}"] * bool(ending.text)
         if ending.refused:
             parts.append("\n".join(["[It was refused:", *ending.refused[:10]]) + "]")
@@ -169,7 +194,8 @@ class Run:
             jobs = ", ".join(one_line(each, 60) for each in self._jobs)
             parts.append(f"[Its background jobs ended with it: {jobs}]")
         summary = f"{self.label}, {counted(self.progress.calls, 'call')}"
-        return Result("\n".join(parts), _STATUSES.get(self.state, "error"), summary)
+        result = Result("\n".join(parts), _STATUSES.get(self.state, "error"), summary)
+        return self.isolation.completed(result) if self.isolation else result
 
     def row(self) -> Json:
         """For clients."""

@@ -52,8 +52,10 @@ class SubAgents:
         call: Call,
         profile: Profile,
         prompt: str,
-        background: bool,
         prepare: Callable[[SessionContext], None],
+        *,
+        background: bool,
+        isolated: bool,
     ) -> Result:
         owner = self._plugin.sessions.session_of(call.ctx)  # `call.ctx` may be a script's
         parent, above = owner.ctx, self.run_of(call.ctx)
@@ -61,6 +63,10 @@ class SubAgents:
         run = self.runs[number] = Run(
             number, profile, prompt, parent, call.id, background, above, self._slots, self._changed
         )
+        if isolated:
+            from .isolation import Isolation
+
+            run.isolation = Isolation(parent, run.label, call.id)
 
         async def work() -> None:
             try:
@@ -68,6 +74,8 @@ class SubAgents:
             finally:
                 if call.runner and run.ending:
                     call.runner.refused += (f"{run.label}: {each}" for each in run.ending.refused)
+                if call.runner and run.isolation and run.isolation.refused:
+                    call.runner.refused.append(f"{run.label}: {run.isolation.refused}")
                 if background:
                     self._deliver(run)
                 self._publish()

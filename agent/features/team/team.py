@@ -80,7 +80,9 @@ class Team:
         briefing.tell_changes(ctx, self._topics(ctx))
         self._warn(ctx.root)
 
-    async def delegate(self, call: Call, agent: str, prompt: str, background: bool) -> Result:
+    async def delegate(
+        self, call: Call, agent: str, prompt: str, *, background: bool, isolated: bool
+    ) -> Result:
         profiles = self.profiles()
         choices = tree.allowed(profiles, _chain(call.ctx))
         name = agent.strip().lower() or (next(iter(choices)) if len(choices) == 1 else "general")
@@ -97,7 +99,14 @@ class Team:
                 f"You cannot delegate to {name}.{guess} You have: {', '.join(choices)}."
             )
         agents = self.sub_agents(call.ctx)
-        return await agents.start(call, profiles[name], prompt, background, self._prepare_sub_agent)
+        return await agents.start(
+            call,
+            profiles[name],
+            prompt,
+            self._prepare_sub_agent,
+            background=background,
+            isolated=isolated,
+        )
 
     async def collect(self, ctx: SessionContext) -> str | None:
         agents = self._sub_agents.get(ctx.root.id)

@@ -1,0 +1,1 @@
+"""Sessions in git worktrees: their set-up, `/land` and `/worktrees`."""

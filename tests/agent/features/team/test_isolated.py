@@ -1,0 +1,80 @@
+from support.kernel import call, calls, until
+from support.sandbox import git, picture, repository, require, write
+from support.team import held, task, team
+from support.worktrees import LINES, command, edited
+from transom.agent import Interrupt
+
+
+def change(line, text):
+    edit = call("edit_file", path="a.txt", edits=[{"old": f"line {line}\n", "new": f"{text}\n"}])
+    return calls(call("read_file", path="a.txt")), calls(edit)
+
+
+def copies(workspace):
+    return git(workspace, "worktree", "list").count("\n")
+
+
+async def test_copies_start_from_uncommitted_work_and_land_one_by_one(workspace):
+    repository(workspace, {"a.txt": LINES, "gone.txt": "g\n", ".gitignore": "*.local\n"})
+    write(workspace, {"a.txt": edited(_15="unsaved"), "new.txt": "n\n"})
+    (workspace / "gone.txt").unlink()
+    before, last = picture(workspace), held("Second.")
+    async with team(workspace) as (agent, scripts):
+        scripts.add("go", calls(task("one", isolated=True), task("two", isolated=True)), "Done.")
+        more = calls(call("list_dir"), call("write_file", path="x.local", content="x"))
+        scripts.add("one", *change(2, "first"), more, "First.")
+        scripts.add("two", *change(29, "second"), last)
+        agent.start()
+        await scripts.asked("two", 3)
+        await until(lambda: agent.session.waiting_approvals)
+        assert picture(workspace) == before
+        assert [file.path for file in (await agent.answer()).files] == ["a.txt", "x.local"]
+        last.hold.set()
+        await agent.answer()
+        await agent.finish()
+        read, _, listed, _ = scripts.results("one")
+        assert "unsaved" in read.text and "new.txt" in listed.text and "gone" not in listed.text
+        assert (workspace / "a.txt").read_text() == edited(_2="first", _15="unsaved", _29="second")
+        assert scripts.results("go")[1].text == "Second.\n[Landed: a.txt.]"
+        await command(agent, "/undo", True)
+    assert picture(workspace) == before and not copies(workspace)
+
+
+async def test_work_that_conflicts_or_is_stopped_is_kept(workspace):
+    repository(workspace, {"a.txt": LINES})
+    async with team(workspace, permission="auto", attended=False) as (agent, scripts):
+
+        def finish(_):
+            write(workspace, {"a.txt": edited(_2="mine")})
+            return "First."
+
+        scripts.add("go", calls(task("one", isolated=True)), calls(task("two", isolated=True)))
+        scripts.add("one", *change(2, "first"), finish)
+        scripts.add("two", *change(9, "second"), held())
+        agent.start()
+        await scripts.asked("two", 3)
+        agent.submit(Interrupt())
+        await agent.finish()
+        assert "both sides changed the same lines" in scripts.results("go")[0].text
+    assert (workspace / "a.txt").read_text() == edited(_2="mine")
+    assert copies(workspace) == 2
+
+
+async def test_its_commands_run_in_the_copy(workspace, monkeypatch):
+    require("rehearse")
+    monkeypatch.delenv("TRANSOM_SANDBOX__MODE")
+    repository(workspace, {"a.txt": "a\n"})
+    async with team(workspace) as (agent, scripts):
+        scripts.add("go", calls(task("one", isolated=True)), "Done.")
+        scripts.add("one", calls(call("run_shell", command="mv a.txt b.txt")), "Moved.")
+        agent.start()
+        question = await agent.answer(False)
+        await agent.finish()
+    assert (question.title, question.files[0].change) == ("The work of general #1", "rename")
+    assert (workspace / "a.txt").exists() and not copies(workspace)
+
+
+async def test_without_a_repository_it_says_so(workspace):
+    async with team(workspace) as (agent, _):
+        result = await agent.use("task", prompt="one", isolated=True)
+    assert result.status == "error" and "needs a git repository" in result.text

@@ -1,0 +1,208 @@
+import os
+import shutil
+import sys
+
+import pytest
+
+from support.kernel import call, calls, running
+from support.sandbox import git, repository, write
+from support.terminal import transom
+from support.worktrees import LINES, command, edited, in_worktree, opened, picture
+from transom.agent import Answer, Notice, Slash
+
+
+def crlf(text):
+    return text.replace("\n", "\r\n")
+
+
+async def test_every_kind_of_change_lands_as_one_undo(workspace):
+    files = {"a.txt": LINES, "gone/deep/x": "x\n", "old.txt": "moved\n", "run.sh": "true\n"}
+    repository(workspace, files | {"logo": b"\0\1", "file": "f\n", "folder/in": "i\n"})
+    async with in_worktree(workspace) as (agent, tree):
+        write(tree, {"a.txt": edited(_2="committed")})
+        git(tree, "mv", "old.txt", "new.txt")
+        git(tree, "commit", "-qam", "Work")
+        for folder in ("gone", "folder"):
+            shutil.rmtree(tree / folder)
+        (tree / "file").unlink()
+        write(tree, {"logo": b"\0\2", "fresh/é [1].txt": "", "file/in": "i2\n", "folder": "now\n"})
+        (tree / "run.sh").chmod(0o755)
+        (tree / "link").symlink_to("a.txt")
+        write(workspace, {"a.txt": edited(_20="mine")})
+        before = picture(workspace)
+
+        question, said = await command(agent, "/land", True)
+        assert {file.path: file.change for file in question.files}["new.txt"] == "rename"
+        assert "Not landed" not in said
+        write(tree, {"a.txt": edited(_2="committed", _20="mine")})
+        assert picture(workspace) == picture(tree)
+        assert git(workspace, "diff", "--cached") == ""
+
+        await command(agent, "/undo", True)
+        assert picture(workspace) == before
+        await command(agent, "/redo", True)
+        assert picture(workspace) == picture(tree)
+
+
+async def test_a_later_landing_offers_what_is_new_left_out_or_undone(workspace):
+    repository(workspace, {"a.txt": LINES})
+    async with in_worktree(workspace, permission="auto") as (agent, tree):
+        write(tree, {"a.txt": edited(_2="one", _25="later")})
+        await command(agent, "/land", {"skip_hunks": (1,)})
+        assert (workspace / "a.txt").read_text() == edited(_2="one")
+
+        write(tree, {"a.txt": edited(_2="two", _25="later")})
+        for _ in range(2):
+            await command(agent, "/land", True)
+            assert (workspace / "a.txt").read_text() == edited(_2="two", _25="later")
+            assert "nothing to land" in (await command(agent, "/land"))[0]
+            await command(agent, "/land undo", True)
+            assert (workspace / "a.txt").read_text() == edited(_2="one")
+
+        await command(agent, "/land", True)
+        write(workspace, {"a.txt": edited(_2="the user's", _25="later")})
+        git(workspace, "commit", "-qam", "Take it")
+        write(tree, {"a.txt": edited(_2="two", _12="more", _25="later")})
+        await command(agent, "/land", True)
+        assert (workspace / "a.txt").read_text() == edited(_2="the user's", _12="more", _25="later")
+
+
+@pytest.mark.parametrize("renamer", ["worktree", "checkout"])
+async def test_an_edit_follows_the_other_sides_rename(workspace, renamer):
+    repository(workspace, {"a.txt": LINES})
+    async with in_worktree(workspace) as (agent, tree):
+        moved, other = (tree, workspace) if renamer == "worktree" else (workspace, tree)
+        (moved / "a.txt").unlink()
+        write(moved, {"b.txt": edited(_1="moved")})
+        write(other, {"a.txt": edited(_30="edited")})
+        await command(agent, "/land", True)
+        assert (workspace / "b.txt").read_text() == edited(_1="moved", _30="edited")
+        assert not (workspace / "a.txt").exists()
+        assert "nothing to land" in (await command(agent, "/land"))[0]
+
+
+@pytest.mark.parametrize("setting", ["true", "input"])
+async def test_the_checkouts_line_endings_stay(workspace, setting):
+    git(workspace, "config", "--global", "core.autocrlf", setting)
+    repository(workspace, {"a.txt": crlf(LINES)})
+    async with in_worktree(workspace) as (agent, tree):
+        (tree / "a.txt").write_bytes((tree / "a.txt").read_bytes().replace(b"line 9", b"nine"))
+        await command(agent, "/land", True)
+    assert (workspace / "a.txt").read_bytes().decode() == crlf(edited(_9="nine"))
+
+
+async def test_conflicts_are_shown_unticked_and_the_agent_can_resolve_them(workspace):
+    repository(workspace, {"a.txt": LINES, "b.txt": "b\n", "c.txt": "c\n", "logo": b"\0\1"})
+    async with in_worktree(workspace, permission="auto-edit") as (agent, tree):
+        write(tree, {"a.txt": edited(_5="theirs"), "b.txt": "B\n", "logo": b"\0\2"})
+        (tree / "c.txt").unlink()
+        write(workspace, {"a.txt": edited(_5="ours"), "c.txt": "C\n", "logo": b"\0\3"})
+        before = picture(workspace)
+        question, _, _ = await command(agent, "/land", True, False)
+        files = {file.path: file for file in question.files}
+        assert [name for name in files if files[name].optional] == ["a.txt", "c.txt", "logo"]
+        assert "<<<<<<< checkout\nours\n=======\ntheirs\n>>>>>>> fix\n" in files["a.txt"].after
+        assert {n for n, was in before.items() if picture(workspace)[n] != was} == {"b.txt"}
+
+        # It keeps its own side, which makes the file just what it was before the markers.
+        agent.model.add(calls(call("read_file", path="a.txt")))
+        agent.model.add(
+            calls(call("write_file", path="a.txt", content=edited(_5="theirs"))), "Done."
+        )
+        agent.submit(Slash("/land resolve"))
+        await agent.finish()
+        assert "<<<<<<< checkout" in agent.results[0].text
+        assert "c.txt: the checkout changed what" in agent.model.requests[0].messages[0].text
+        question, _ = await command(agent, "/land", {"include_files": ("c.txt", "logo")})
+        assert [file.path for file in question.files if not file.optional] == ["a.txt"]
+        assert picture(workspace) == picture(tree)
+
+
+async def test_markers_that_are_left_or_undone_stay_a_conflict(workspace):
+    repository(workspace, {"a.txt": LINES})
+    async with in_worktree(workspace) as (agent, tree):
+        write(tree, {"a.txt": edited(_5="theirs")})
+        write(workspace, {"a.txt": edited(_5="ours")})
+        agent.model.add("I give up.")
+        agent.submit(Slash("/land resolve"))
+        await agent.finish()
+        question, _, _ = await command(agent, "/land", False, False)
+        assert "still has conflict markers" in question.files[0].note
+        await command(agent, "/undo", True)
+        question, _, _ = await command(agent, "/land", False, False)
+        assert "both sides changed the same lines" in question.files[0].note
+
+
+async def test_a_save_during_the_review_is_kept_and_rules_hold(workspace, tmp_path):
+    repository(workspace, {"a.txt": LINES, "lock": "1\n"})
+    (outside := tmp_path / "outside").mkdir()
+    async with in_worktree(workspace, rules={"deny": ["write(lock)"]}) as (agent, tree):
+        write(tree, {"a.txt": edited(_2="theirs"), "lock": "2\n", "out/x": "x\n"})
+        (workspace / "out").symlink_to(outside)
+        agent.submit(Slash("/land"))
+        question = await agent.approval()
+        write(workspace, {"a.txt": edited(_28="saved")})
+        agent.submit(Answer(question.id, True, include_files=("out/x",)))
+        await agent.answer(False)
+        await agent.session.idle()
+    assert (workspace / "a.txt").read_text() == edited(_2="theirs", _28="saved")
+    assert (workspace / "lock").read_text() == "1\n"
+    assert not os.listdir(outside)
+
+
+KILLED = """
+import os, sys
+from transom.agent.checkpoints import landing
+from transom.app.cli import main
+put, count = landing._put, iter(range(9))
+landing._put = lambda *given: os.kill(os.getpid(), 9) if next(count) == 2 else put(*given)
+main(sys.argv[1:])
+"""
+
+
+async def test_a_killed_landing_is_told_and_can_be_finished_or_undone(workspace):
+    repository(workspace, {f"{n}.txt": "old\n" for n in range(4)})
+    before = picture(workspace)
+    write(tree := opened(workspace), {f"{n}.txt": "new\n" for n in range(4)})
+    program = sys.executable, "-c", KILLED
+    assert (
+        transom(workspace, "--worktree", "fix", "-y", "-p", "/land", program=program).returncode
+        == -9
+    )
+    async with running(tree) as agent:
+        await agent.next(Notice, lambda notice: "stopped while fix was landing" in notice.text)
+        await command(agent, "/land undo", True)
+        assert picture(workspace) == before
+        await command(agent, "/land", True)
+        assert picture(workspace) == picture(tree)
+        assert transom(workspace, "undo", "-y").returncode == 0
+        assert picture(workspace) == before
+
+
+async def test_work_in_a_submodule_is_named_and_guarded(workspace, tmp_path):
+    (library := tmp_path / "library").mkdir()
+    repository(library, {"lib.txt": "1\n"})
+    repository(workspace, {"a.txt": "a\n"})
+    git(workspace, "config", "--global", "protocol.file.allow", "always")
+    git(workspace, "submodule", "add", "-q", str(library), "lib")
+    git(workspace, "commit", "-qm", "Add it")
+    async with in_worktree(workspace) as (agent, tree):
+        assert "submodules are empty (lib)" in (await agent.next(Notice)).text
+        assert "nothing to land" in (await command(agent, "/land"))[0]
+        git(tree, "submodule", "update", "--init")
+        write(tree, {"lib/lib.txt": "2\n"})
+        assert "submodule or a repository: lib" in (await command(agent, "/land"))[0]
+    async with running(workspace) as agent:
+        question, _ = await command(agent, "/worktrees remove fix", False)
+    assert "• lib" in question.text
+    assert (workspace / "lib/lib.txt").read_text() == "1\n"
+
+
+async def test_the_branch_is_kept_for_a_pull_request(workspace):
+    repository(workspace, {"a.txt": "a\n"})
+    async with in_worktree(workspace) as (agent, tree):
+        write(tree, {"b.txt": "b\n"})
+        question, said = await command(agent, "/land branch It's $done", True)
+    assert "b.txt" in question.text and "git push -u origin fix" in said
+    assert git(workspace, "log", "-1", "--format=%s", "fix") == "It's $done"
+    assert git(workspace, "status", "--porcelain") == ""
