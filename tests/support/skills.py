@@ -1,5 +1,6 @@
 """Writes skills for tests."""
 
+import json
 from textwrap import dedent
 
 import psutil
@@ -47,3 +48,32 @@ def workers():
         except psutil.Error:
             continue
     return found
+
+
+def write_cases(folder, **should_trigger):
+    """Each is on a line of its own, from line 2."""
+    cases = [json.dumps({"query": q, "should_trigger": s}) for q, s in should_trigger.items()]
+    (folder / "evals").mkdir(exist_ok=True)
+    (folder / "evals/triggers.json").write_text("[\n" + ",\n".join(cases) + "\n]\n")
+
+
+DRAFT = """Here it is.
+
+````markdown
+---
+name: Rotate Keys
+description: Rotates keys: use when one has leaked.
+allowed-tools: Bash
+---
+
+Run:
+
+```json
+[{"key": 1}]
+```
+````
+
+```json
+[{"query": "a key leaked", "should_trigger": true}, {"query": "list keys", "should_trigger": false}]
+```
+"""

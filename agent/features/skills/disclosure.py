@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 from ...context.history import CUT
 from ...protocol.errors import ToolError
 from ...protocol.messages import AssistantMessage, ToolMessage, UserMessage
-from ...protocol.text import counted, one_line
+from ...protocol.text import counted
 from ...state.context import SessionContext
 from ...tools.tool import Arguments, Call, Result, Tool, TypedTool
 from . import index, prompt
-from .library import Skill
+from .library import Catalogue, Skill
 from .manager import OPEN, TOOLS_HIDDEN, SkillManager
 from .tools import PythonTool, tools_by_skill
 
@@ -170,8 +170,7 @@ class Disclosure:
         if known == digests:
             return
         if new := [catalogue.ready[n].document for n, d in digests.items() if known.get(n) != d]:
-            heading = "New or changed skills, which use_skill opens:"
-            text = index.listing(heading, new, ctx.settings.skills.index_bytes)
+            text = index.listing(index.NEWS, new, ctx.settings.skills.index_bytes)
             ctx.history.note(text, lasting=f"skills from {new[0].name} to {new[-1].name}")
         if gone := [name for name in known if name not in digests]:
             others = len(gone) - _MAX_NAMES
@@ -190,8 +189,7 @@ class Disclosure:
         if found := index.triggered(documents, text, paths)[:_MAX_HINTS]:
             ctx.history.set(_HINTED, [*hinted, *(each.name for each in found)])
             for each in found:
-                about = one_line(each.description, 160)
-                ctx.history.note(f"The skill {each.name} may help here (use_skill): {about}")
+                ctx.history.note(index.hint(each))
 
 
 class UseArguments(Arguments):
@@ -211,6 +209,7 @@ class UseSkill(TypedTool[UseArguments]):
     description = "Open a skill by name, to get its instructions and tools; or search by query."
     arguments = UseArguments
     read_only = True
+    OPENED = "opened"
 
     def __init__(self, manager: SkillManager, disclosure: Disclosure) -> None:
         self._manager, self._disclosure = manager, disclosure
@@ -229,23 +228,27 @@ class UseSkill(TypedTool[UseArguments]):
             await self._manager.refresh()
         ctx, catalogue = call.ctx, self._manager.catalogue_for(call.ctx)
         if not name:
-            if not args.query.strip() or args.release:
-                raise ToolError("Give a skill's name, or a query to search for one.")
-            hits = index.search([skill.document for skill in catalogue.offered], args.query)
-            lines = [index.line(each, 400) for each in hits[:_MAX_HITS]]
-            if len(hits) > _MAX_HITS:
-                lines.append(f"{len(hits) - _MAX_HITS:,} more match less well.")
-            return Result("\n".join(lines) or "No skill matches.", summary=f"{len(hits):,} found")
+            return search_result(catalogue, args)
         opened = self._manager.opened(ctx)
         skill = catalogue.meant_by_model(name, opened)
         if skill.state == "broken":
             raise ToolError(f"The skill {skill.name} is broken: {skill.errors[0]}")
         if not args.release:
             text = await self._disclosure.open(ctx, skill)
-            return Result(text, summary="opened", whole=True, opened_skill=skill.name)
+            return Result(text, summary=self.OPENED, whole=True, opened_skill=skill.name)
         if skill not in opened:
             return Result(f"{skill.name} is not open.")
         return Result(await self._disclosure.release(ctx, skill.name), summary="released")
+
+
+def search_result(catalogue: Catalogue, args: UseArguments) -> Result:
+    if not args.query.strip() or args.release:
+        raise ToolError("Give a skill's name, or a query to search for one.")
+    hits = index.search([skill.document for skill in catalogue.offered], args.query)
+    lines = [index.line(each, 400) for each in hits[:_MAX_HITS]]
+    if len(hits) > _MAX_HITS:
+        lines.append(f"{len(hits) - _MAX_HITS:,} more match less well.")
+    return Result("\n".join(lines) or "No skill matches.", summary=f"{len(hits):,} found")
 
 
 def _last_told(ctx: SessionContext, tag: str, name: str, *, whole: bool = False) -> str:

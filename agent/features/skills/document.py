@@ -14,6 +14,7 @@ from ...protocol.messages import Json
 from ...protocol.text import nearest, one_line
 
 FILE = "SKILL.md"
+CASES = "evals/triggers.json"
 NAME_RULE = "1 to 64 lower-case letters and digits, with single hyphens between them"
 
 _NAME = re.compile(r"(?=.{1,64}$)[^\W_]+(-[^\W_]+)*")

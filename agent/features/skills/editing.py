@@ -10,8 +10,8 @@ from ...files.write import write_bytes
 from ...protocol.text import with_lf
 from ...settings.home import read_state, write_state
 from ...system.lock import editing
-from . import code
-from .document import Document, Problem, parse_skill
+from . import cases, code
+from .document import CASES, Document, Problem, parse_skill
 from .install import TOOLS_TEMPLATE
 from .scan import files_in
 
@@ -67,7 +67,7 @@ class Buffer:
 
     def _take(self, file: TextFile | None) -> None:
         self._file, self._base = file, _version(file)
-        missing = TOOLS_TEMPLATE if self.name == code.FILE else ""
+        missing = {code.FILE: TOOLS_TEMPLATE, CASES: cases.TEMPLATE}.get(self.name, "")
         self.text = self._saved = with_lf(file.text) if file else missing
 
 
@@ -101,12 +101,18 @@ class SkillFiles:
         return self.buffer(code.FILE)
 
     @property
+    def cases_buffer(self) -> Buffer:
+        return self.buffer(CASES)
+
+    @property
     def is_bundled(self) -> bool:
         """Whether a save will first make the user's own copy."""
         return self.folder != self.target
 
     def names(self) -> list[str]:
-        return list(dict.fromkeys([self.main, code.FILE, *files_in(str(self.folder))]))
+        return list(
+            dict.fromkeys([self.main, code.FILE, *self.buffers, *files_in(str(self.folder))])
+        )
 
     def buffer(self, name: str) -> Buffer:
         if name not in self.buffers:
@@ -132,6 +138,8 @@ class SkillFiles:
         for name, buffer in self.buffers.items():
             if name.endswith(".py") and (wrong := code.parse({code.FILE: buffer.text}).problem):
                 found.append(Problem("error", name, wrong.line, wrong.text))
+        typed = self.buffers.get(CASES)
+        found += (cases.parse(typed.text) if typed else cases.read(str(self.folder)))[1]
         return sorted(found, key=lambda problem: problem.level != "error")
 
 

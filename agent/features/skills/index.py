@@ -8,9 +8,11 @@ from functools import lru_cache
 
 from ...files.globs import path_matcher
 from ...protocol.errors import ToolError
+from ...protocol.text import one_line
 from .document import Document
 
 HEADING = "# Skills\nWhen one fits the task, open it with use_skill before you start."
+NEWS = "New or changed skills, which use_skill opens:"
 
 _SHORTEST_DESCRIPTION = 40
 _SEARCH = "use_skill with query searches them all."
@@ -47,6 +49,30 @@ def listing(heading: str, documents: Sequence[Document], budget: int) -> str:
     return most(range(min(len(documents), budget // len("a, ")) + 1), named)
 
 
+def hint(document: Document) -> str:
+    about = one_line(document.description, 160)
+    return f"The skill {document.name} may help here (use_skill): {about}"
+
+
+def names_told(text: str) -> list[str]:
+    """The skills that a stored system prompt or note offered, in a listing or a hint."""
+    if hinted := re.match(r"The skill (.+?) may help here \(use_skill\): ", text):
+        return [hinted[1]]
+    heading = NEWS if text.startswith(NEWS) else HEADING
+    block = text.partition(f"{heading}\n")[2].partition("\n\n")[0].rstrip()
+    if named := re.fullmatch(rf"(?!- )(.*?)(?: and [\d,]+ more)?\. {re.escape(_SEARCH)}", block):
+        return named[1].split(", ")
+    return names_listed(block)
+
+
+def names_listed(text: str) -> list[str]:
+    return re.findall(r"^- (.+?): ", text, re.MULTILINE)
+
+
+def stem(word: str) -> str:
+    return re.sub(r"(?<=\w{3})(ing|ed|es|s)$", "", word)
+
+
 def search(documents: Sequence[Document], query: str) -> list[Document]:
     """Best first. Rare words count for more, and so do whole words and words of the name."""
     words = list(dict.fromkeys(_words(query)))[:32]
@@ -56,10 +82,9 @@ def search(documents: Sequence[Document], query: str) -> list[Document]:
     ]
     scores = [1_000.0 if name == _spaced(query) else 0.0 for name, _ in texts]
     for word in words:
-        stem = re.sub(r"(?<=\w{3})(ing|ed|es|s)$", "", word)
-        stem = f" {stem}" if stem.isascii() else stem  # not every script has spaces
+        start = f" {stem(word)}" if word.isascii() else stem(word)  # not every script has spaces
         hits = [
-            2 * (stem in name) + (stem in text) + (f" {word} " in name + text)
+            2 * (start in name) + (start in text) + (f" {word} " in name + text)
             for name, text in texts
         ]
         rarity = math.log(1 + len(hits) / (1 + sum(map(bool, hits))))

@@ -36,19 +36,33 @@ def skills_folder(settings: Settings, *, for_user: bool) -> Path:
     return settings.home / "skills" if for_user else settings.workspace / ".transom/skills"
 
 
-def create(settings: Settings, name: str, *, tools: bool, for_user: bool) -> Path:
-    """Gives its `SKILL.md`. It is the user's own if they have refused to trust the workspace."""
+def new_skills_folder(settings: Settings, *, for_user: bool) -> Path:
+    """It is the user's own if they have refused to trust the workspace."""
+    trusted = settings.trust or WorkspaceState(settings.home, settings.workspace).trusted
+    return skills_folder(settings, for_user=for_user or trusted is False)
+
+
+def new_folder(settings: Settings, name: str, *, for_user: bool) -> Path:
+    """Where a skill of this name would go. It is not made."""
     if not is_valid_name(name):
         example = f", such as {slug(name)}" if is_valid_name(slug(name)) else ""
         raise SettingsError(f"A skill's name is {NAME_RULE}{example}.")
-    trusted = settings.trust or WorkspaceState(settings.home, settings.workspace).trusted
-    folder = skills_folder(settings, for_user=for_user or trusted is False) / name
-    if os.path.lexists(folder):
+    if os.path.lexists(folder := new_skills_folder(settings, for_user=for_user) / name):
         raise SettingsError(f"{folder} already exists.")
-    if tools:
-        write_bytes(folder / code.FILE, TOOLS_TEMPLATE.encode())
-    write_bytes(folder / FILE, _SKILL_TEMPLATE.format(name=name).encode())
+    return folder
+
+
+def write_files(folder: Path, files: dict[str, str]) -> Path:
+    """Gives its `SKILL.md`, which should come last, so that the skill appears whole."""
+    for name, text in files.items():
+        write_bytes(folder / name, text.encode())
     return folder / FILE
+
+
+def create(settings: Settings, name: str, *, tools: bool, for_user: bool) -> Path:
+    files = {code.FILE: TOOLS_TEMPLATE} if tools else {}
+    files[FILE] = _SKILL_TEMPLATE.format(name=name)
+    return write_files(new_folder(settings, name, for_user=for_user), files)
 
 
 def describe(skill: Skill) -> str:

@@ -39,6 +39,7 @@ class SkillManager:
         self._work_began = 0.0
         self._touched: set[str] = set()
         self._shown = SessionLocal[object](lambda _: None)
+        self._drafted = SessionLocal[str](lambda _: "")
         self._warned = SessionLocal[set[str]](lambda _: set())
 
     @property
@@ -141,7 +142,7 @@ class SkillManager:
             return
         for ctx in self.plugin.open_sessions:
             names = tuple(ctx.history.get(OPEN, ()))
-            state = (self.catalogue, names, self.workers.loads, self.trial)
+            state = (self.catalogue, names, self.workers.loads, self.trial, self._drafted[ctx])
             if self._shown[ctx] != state:
                 self._shown[ctx] = state
                 self._warn(ctx)
@@ -173,7 +174,14 @@ class SkillManager:
             if (skill.path or skill.name) in opened:
                 row["open"] = True
             rows.append(row)
-        return {"skills": rows, "trial": self.trial}
+        state: SkillsState = {"skills": rows, "trial": self.trial}
+        if self._drafted[ctx]:
+            state["drafted"] = self._drafted[ctx]
+        return state
+
+    def show_draft(self, ctx: SessionContext, path: str) -> None:
+        self._drafted[ctx] = path
+        self.publish()
 
     def _install_went_on(self, news: str, is_over: bool) -> None:
         for ctx in self.plugin.open_sessions if news else ():

@@ -4,13 +4,14 @@ from functools import partial
 from pathlib import Path
 
 from ...plugins.api import Plugin
+from .authoring import take_correction
 from .commands import HINT, Commands
 from .disclosure import Disclosure, UseSkill
 from .manager import SkillManager
 from .tools import listed_tools, offered_tools
 
 
-async def activate(plugin: Plugin) -> None:
+async def activate(plugin: Plugin) -> SkillManager:
     manager = SkillManager(plugin)
     disclosure = Disclosure(manager)
     commands = Commands(manager, disclosure)
@@ -33,5 +34,7 @@ async def activate(plugin: Plugin) -> None:
     plugin.on_touch(manager.touched)
     plugin.before_step(disclosure.before_step)
     plugin.on_prompt(disclosure.hint_for_prompt)
+    plugin.on_prompt(partial(take_correction, manager))
     plugin.on_touch(disclosure.hint_for_path)
     plugin.on_turn_end(disclosure.turn_ended)
+    return manager

@@ -1,7 +1,8 @@
 """What a client may ask about skills. The plain functions need no session, and run no skill."""
 
+import asyncio
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +15,16 @@ from ...protocol.errors import SettingsError, TransomError
 from ...protocol.messages import Json
 from ...protocol.panes import SkillRow
 from ...settings.schema import Settings
-from . import commands, index, install, prompt
+from . import commands, evidence, index, install, prompt
 from .editing import Buffer, SkillFiles
+from .evidence import Evidence
 from .install import create, skills_folder
 from .library import Library, Skill, skills_in
+from .manager import SkillManager
+from .triggers import Report, TriggerTest
 
-__all__ = ["Buffer", "SkillFiles", "create", "skills_folder"]  # offered as they are
+# Offered as they are.
+__all__ = ["Buffer", "Evidence", "Report", "SkillFiles", "create", "skills_folder"]
 
 _PUBLIC_KEYS = ("name", "description", "path", "state", "problems", "source", "tools")
 
@@ -35,7 +40,7 @@ class PreviewSection:
 
 
 class SkillsService(Service):
-    """Opens a skill's files for the editor, and previews them."""
+    """Opens a skill's files for the editor, previews and tests it, and tells how it was used."""
 
     feature = "skills"
 
@@ -44,6 +49,19 @@ class SkillsService(Service):
             raise TransomError(f"{row['name']} is built in, and has no file to edit.")
         bundled = row["source"] == "bundled"
         return SkillFiles(Path(row["path"]), self._ctx.settings.home, bundled=bundled)
+
+    async def test(self, name: str, progress: Callable[[Report], None]) -> Report:
+        """Run the trigger cases of the skill with this name, or this `SKILL.md`, as it is saved."""
+        manager: SkillManager = self._offer
+        catalogue = await manager.refresh()
+        skill = next((s for s in catalogue.skills if s.path == name), None) or catalogue.find(name)
+        return await TriggerTest(manager, self._ctx, skill).run(progress)
+
+    async def evidence(self) -> dict[str, Evidence]:
+        """By the path of each `SKILL.md`."""
+        manager: SkillManager = self._offer
+        found = await asyncio.to_thread(evidence.gather, self._ctx.settings, manager.catalogue)
+        return {each.skill.path: each for each in found}
 
     def preview(self, files: SkillFiles, saved: SkillRow | None) -> list[PreviewSection]:
         """Of the text as it is typed. `saved` has the tools' schemas once its code is imported."""
@@ -96,6 +114,12 @@ def overview(settings: Settings, width: int = 100) -> Overview:
     public = [{key: row[key] for key in _PUBLIC_KEYS} for row in rows]
     table = commands.listing(catalogue, rows, width)
     return Overview(public, table, catalogue.problems, bool(catalogue.claims))
+
+
+def stats(settings: Settings) -> tuple[str, list[Json]]:
+    """What use says of each skill, as a table and as data."""
+    found = evidence.gather(settings, Library().update(settings))
+    return evidence.table(found), [each.as_json() for each in found]
 
 
 def check(settings: Settings, names: Sequence[str]) -> tuple[str, bool]:

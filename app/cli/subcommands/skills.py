@@ -1,16 +1,18 @@
 """`transom skills`."""
 
+import asyncio
 import json
 import os
 import shutil
+import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
 from ....agent.features.skills import service
-from ....agent.protocol.errors import SettingsError, TransomError
+from ....agent.protocol.errors import SettingsError, ToolError, TransomError
 from ....agent.protocol.text import counted, did_you_mean, plain, visible
 from ....agent.settings.schema import Settings
-from ... import say
+from ... import BAD_USAGE, FAILED, complain, say
 from ...launch import settings_from
 from ..confirm import confirmed
 from ..shared_options import add_actions
@@ -26,6 +28,11 @@ def configure(parser: ArgumentParser) -> None:
     add("--user", action="store_true", help="for all your workspaces")
     add = action("check", "check skills against the specification").add_argument
     add("skills", nargs="*", metavar="NAME|PATH", help="default: all")
+    add = action("test", "ask the model a skill's trigger cases").add_argument
+    add("skill", metavar="NAME")
+    add("--json", action="store_true", default=SUPPRESS, help="print every case's outcome")
+    add = action("stats", "show how each skill was used, from the sessions' logs").add_argument
+    add("--json", action="store_true", default=SUPPRESS, help="print a JSON list")
     add = action("add", "install skills for all your workspaces").add_argument
     add("source", metavar="URL|FOLDER")
     add("--only", action="append", default=[], metavar="NAME", help="just this skill")
@@ -35,7 +42,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    actions = {"new": _new, "check": _check, "add": _add}
+    actions = {"new": _new, "check": _check, "test": _test, "stats": _stats, "add": _add}
     return actions.get(options.action, _list)(settings_from(options), options)
 
 
@@ -64,6 +71,37 @@ def _check(settings: Settings, options: Namespace) -> int:
     text, passed = service.check(settings, options.skills)
     print(plain(text))
     return 0 if passed else 1
+
+
+def _test(settings: Settings, options: Namespace) -> int:
+    """1 for a miss; 2 if there was none, but not every case could be judged."""
+    try:
+        report = asyncio.run(_run_cases(settings, options.skill))
+    except ToolError as error:
+        complain(str(error))
+        return BAD_USAGE
+    print(json.dumps(report.as_json(), indent=2) if options.json else plain(report.text()))
+    if report.count("miss"):
+        return FAILED
+    return BAD_USAGE if report.count("error") or report.problems else 0
+
+
+async def _run_cases(settings: Settings, name: str) -> service.Report:
+    from ....agent.runtime import Runtime
+
+    def progress(report: service.Report) -> None:
+        if sys.stderr.isatty():
+            say(f"Asking {report.model} case {len(report.outcomes) + 1} of {report.total}…")
+
+    async with Runtime(settings) as runtime:
+        session = await runtime.open_session(attended=False)
+        return await session.service(service.SkillsService).test(name, progress)
+
+
+def _stats(settings: Settings, options: Namespace) -> int:
+    table, rows = service.stats(settings)
+    print(json.dumps(rows, indent=2) if options.json else plain(table))
+    return 0
 
 
 def _add(settings: Settings, options: Namespace) -> int:

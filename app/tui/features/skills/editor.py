@@ -1,4 +1,4 @@
-"""The skill editor: the text, its problems, what the model will see, and a line to try a tool."""
+"""The skill editor: the text, its problems, what the model will see, and ways to try it."""
 
 import json
 from collections.abc import Generator, Sequence
@@ -13,8 +13,9 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.timer import Timer
 from textual.widgets import Static
+from textual.worker import Worker
 
-from .....agent.features.skills.service import Buffer, SkillsService
+from .....agent.features.skills.service import Buffer, Report, SkillsService
 from .....agent.protocol.commands import Interrupt, Slash
 from .....agent.protocol.errors import TransomError
 from .....agent.protocol.events import Event
@@ -29,14 +30,15 @@ from .....widgets.text_view import TextView
 from ...main_screen import MainScreen
 from ...screens.base import Page, key_line
 from ...screens.picker import Picker
+from .trigger_results import TriggerResults
 
 Mode = Literal["edit", "preview", "try", "closing", "conflict"]
 
 _WIDE = 110
 _CHECK_AFTER = 0.15
 _KEYS: dict[Mode, tuple[str, ...]] = {
-    "edit": ("save", "preview", "try_tool", "file", "close"),
-    "preview": ("save", "preview", "try_tool", "file", "close"),
+    "edit": ("save", "preview", "test", "try_tool", "file", "close"),
+    "preview": ("save", "preview", "test", "try_tool", "file", "close"),
     "try": ("run", "next_tool", "close"),
     "closing": ("save_and_close", "discard", "close"),
     "conflict": ("overwrite", "take_theirs", "close"),
@@ -92,8 +94,9 @@ class SkillEditor(Page[None], inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
         _key("ctrl+s", "save", "Save"),
         _key("ctrl+p", "preview", "Preview"),
+        _key("f5,ctrl+l", "test", "Test"),
         _key("ctrl+t", "try_tool", "Try a tool"),
-        _key("ctrl+o", "file", "Other file"),
+        _key("ctrl+o", "file", "Files"),
         _key("escape", "close", "Back"),
         _key("enter", "run", "Save and run"),
         _key("tab", "next_tool", "Next tool"),
@@ -129,6 +132,8 @@ class SkillEditor(Page[None], inherit_bindings=False):
         self._trial: SkillTrial | None = None
         self._awaits_trial = False
         self._tool = -1
+        self._report: Report | None = None
+        self._testing: Worker[None] | None = None
 
     def compose(self) -> ComposeResult:
         with Horizontal():
@@ -185,6 +190,29 @@ class SkillEditor(Page[None], inherit_bindings=False):
     def action_preview(self) -> None:
         self.mode = "edit" if self.mode == "preview" else "preview"
 
+    def action_test(self) -> None:
+        cases = self.files.cases_buffer
+        self._read_editors()
+        if cases.is_new and not cases.unsaved and cases is not self.buffer:
+            self._show(cases)
+            self._message = "It has no trigger cases yet. Write some here, and test again."
+        elif not self._testing and self._save(also_new=cases):
+            self._testing = self.run_worker(self._test())
+
+    async def _test(self) -> None:
+        def progress(report: Report) -> None:
+            is_first, self._report = report is not self._report, report
+            if is_first and self.mode == "edit" and self.size.width < _WIDE:
+                self.mode = "preview"
+            self._redraw()
+            if is_first:
+                self.side.show_from(Position(0))
+
+        with self._reporting():
+            await self._service.test(self.files.path, progress)
+        self._testing = None
+        self._redraw()
+
     def action_try_tool(self) -> None:
         self._read_editors()
         if not self.files.tools():
@@ -224,6 +252,9 @@ class SkillEditor(Page[None], inherit_bindings=False):
         self._read_editors()
         if self._awaits_trial and not self._main.turn_runs:
             self._main.client.submit(Interrupt())
+        elif self._testing:
+            self._testing.cancel()
+            self._testing = None
         elif self.mode != "edit":
             self.mode = "edit"
         elif self.files.unsaved:
@@ -352,11 +383,15 @@ class SkillEditor(Page[None], inherit_bindings=False):
         self.query_one("#keys", Static).update(hints)
 
     def _fill_side(self) -> None:
+        sections: list[Block]
         if self.mode != "try":
             sections = [
                 Section(each.heading, each.text, "muted" if each.is_remark else "")
                 for each in self._service.preview(self.files, self._row)
             ]
+            if self._report:  # under the description
+                typed, running = self.files.document().description, bool(self._testing)
+                sections.insert(1, TriggerResults(self._report, typed, running=running))
         else:
             tools = (f"{name}({', '.join(each)})" for name, each in self.files.tools().items())
             sections = [Section("Tools", "\n".join(tools), "muted")]
@@ -385,6 +420,8 @@ class SkillEditor(Page[None], inherit_bindings=False):
         else:
             lines = [(f"✗ {t}", "$error") if bad else (f"! {t}", "$warning") for t, bad in found]
             lines = lines or [("✓ No problems.", "$success")]
+            if row and (progress := row.get("installing")):
+                lines.insert(0, (f"Installing its dependencies: {progress}", "$primary"))
             if self.files.is_bundled:
                 lines.append(("It is bundled, so saving makes your own copy.", "$text-muted"))
             elif row and row["state"] not in ("ready", "broken"):

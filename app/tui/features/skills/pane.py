@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import ClassVar, cast
+from contextlib import suppress
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual.binding import Binding, BindingType
 
@@ -17,6 +18,9 @@ from .....widgets.lines.line import Line, Piece, cells_of, line_of
 from .....widgets.text_width import shortened
 from ...main_screen import MainScreen
 
+if TYPE_CHECKING:
+    from .....agent.features.skills.service import Evidence
+
 _INDENT = (("  ", ""),)
 
 _SAVED_PARTS = ("description", "body_version", "version")
@@ -25,8 +29,9 @@ _SAVED_PARTS = ("description", "body_version", "version")
 class Entry(Choice):
     """One skill in the list."""
 
-    def __init__(self, row: SkillRow) -> None:
-        self.row = row
+    def __init__(self, row: SkillRow, evidence: "dict[str, Evidence]") -> None:
+        """`evidence` is by path, and is filled in later."""
+        self.row, self._evidence = row, evidence
 
     def build(self) -> Sequence[Part]:
         row = self.row
@@ -39,6 +44,11 @@ class Entry(Choice):
             facts = [f"{row['source']} · {cost}"]
             if row["tools"]:
                 facts.append(f"tools: {', '.join(row['tools'])}")
+            if evidence := self._evidence.get(row["path"]):
+                facts.append(evidence.summary())
+                if evidence.overlaps:
+                    alike = f"its description overlaps with that of {evidence.overlaps}"
+                    parts += text_parts(alike, "warning", _INDENT)
             if row["state"] == "untrusted":
                 facts.append("/trust lets the model use it")
             parts += text_parts("\n".join(facts), "muted", _INDENT)
@@ -59,7 +69,10 @@ class Entry(Choice):
         if not self.unfolded and (room := width - cells_of(pieces)) > 9:
             pieces.append((shortened(f"  {row['description'][:width]}", room), "faint"))
         lines = [line_of(*pieces)]
-        if row["errors"] and not self.unfolded:
+        if progress := row.get("installing"):
+            text = shortened(f"installing: {progress}", width - 2)
+            lines.append(line_of((text, "primary"), gutter=_INDENT))
+        elif row["errors"] and not self.unfolded:
             error = shortened(one_line(row["problems"][0], 400), width - 2)
             lines.append(line_of((error, "error"), gutter=_INDENT))
         return lines
@@ -82,6 +95,7 @@ class Skills(ChoiceView[Entry]):
         super().__init__(empty_text="Skills appear here.", id="skills")
         self._state: SkillsState = {"skills": [], "trial": None}
         self._loaded = asyncio.Event()
+        self._evidence: dict[str, Evidence] = {}
 
     @property
     def rows(self) -> list[SkillRow]:
@@ -92,16 +106,37 @@ class Skills(ChoiceView[Entry]):
             return
         before = {_key(entry.row): entry.row for entry in self.entries}
         chosen = _key(self.entries[self.chosen].row) if before else None
+        drafted = state.get("drafted") != self._state.get("drafted") and state.get("drafted")
         self._state, rows = state, state["skills"]
         self._loaded.set()
         # Unless the user is choosing, what has just changed comes into sight.
         changed = [n for n, row in enumerate(rows) if before and before.get(_key(row)) != row]
         kept = next((n for n, row in enumerate(rows) if _key(row) == chosen), self.chosen)
-        self.show_entries(
-            [*map(Entry, rows)], changed[0] if changed and not self.has_focus else kept
-        )
+        entries = [Entry(row, self._evidence) for row in rows]
+        self.show_entries(entries, changed[0] if changed and not self.has_focus else kept)
+        if draft := next((row for row in rows if row["path"] == drafted), None):
+            self._open_draft(draft)
         if before and not self.size and self.screen.is_active:
             self._tell_saves(before, {_key(row): row for row in rows})
+
+    def on_focus(self) -> None:
+        self._main.attempt(self._read_evidence())
+
+    async def _read_evidence(self) -> None:
+        from .....agent.features.skills.service import SkillsService
+
+        await self._loaded.wait()
+        service = (await self._main.client.ready()).service(SkillsService)
+        with suppress(TransomError):  # /skills stats says why
+            self._evidence.update(await service.evidence())
+            self.choose(self.chosen)
+
+    def _open_draft(self, row: SkillRow) -> None:
+        """Unless the user has gone on to something else, whose keys the editor would take."""
+        if self.screen.is_active and self._main.composer.is_empty:
+            self._main.attempt(self._edit(row, trying=False))
+        else:
+            self.notify(f"/edit-skill {row['name']} opens the draft.")
 
     def _tell_saves(self, before: dict[str, SkillRow], now: dict[str, SkillRow]) -> None:
         """For when the pane is out of sight."""
