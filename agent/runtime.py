@@ -29,9 +29,7 @@ from .store.log import Entry, Held, SessionLog, ask_to_yield, is_asked_to_yield,
 from .store.sessions import StoredSession
 from .system.keys import Keys
 from .system.uncancellable import finish
-from .tools.reading import Glob, Grep, ListDir, ReadFile
-from .tools.shell import RunShell
-from .tools.writing import EditFile, WriteFile
+from .tools.core import CORE_TOOLS
 
 _POLL_SECONDS, _YIELD_SECONDS = 0.2, 15
 _YIELDED = "A person opened this session, so this background run has stopped and let go of it."
@@ -54,7 +52,7 @@ class Runtime:
         self.services = Services(settings, resident=resident)
         self.registry = Registry(
             self.services,
-            (ReadFile(), WriteFile(), EditFile(), ListDir(), Glob(), Grep(), RunShell()),
+            CORE_TOOLS,
         )
         self._given, self._built_in = provider, in_order(plugins)
         self._plugins: dict[str, LoadedPlugin] = {}

@@ -139,6 +139,13 @@ def steps_in_force(
     return [step_from(*row[:5])._replace(source=row[5], command=row[6], id=row[7]) for row in rows]
 
 
+def span_after(db: Database, turn: Turn, seq: int) -> tuple[int, int]:
+    """The first and the last of a turn's steps that came after `seq`; zeros if none did."""
+    sql = "SELECT min(seq), max(seq) FROM steps WHERE checkpoint = ? AND seq > ?"
+    first, last = db.rows(sql, open_checkpoint(db, turn), seq)[0]
+    return first or 0, last or 0
+
+
 def standing_checkpoints(db: Database, session: str | None) -> list[Checkpoint]:
     """Those not undone, newest first; of any session for None."""
     rows = db.rows(

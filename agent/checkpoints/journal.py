@@ -208,13 +208,13 @@ class Journal:
         self._turn = Turn(self._session, f"{prompt_id}:{os.urandom(8).hex()}", label)
 
     def writing(
-        self, path: Path, before: bytes | None, after: bytes
+        self, path: Path, before: bytes | None, after: bytes | None, target: Path | None = None
     ) -> AbstractAsyncContextManager[None]:
-        """`recording`, for one file's new content. `path` is resolved."""
-        if before == after:
+        """`recording`, for one file's new content and place. Paths are real; None is no file."""
+        if before == after and target in (None, path):
             self._worker.anchor.check()
             return nullcontext()
-        return self.recording(partial(file_write, path, before, after))
+        return self.recording(partial(file_write, path, before, after, target or path))
 
     @asynccontextmanager
     async def recording(self, writes: Writes) -> AsyncGenerator[None]:
@@ -328,12 +328,39 @@ class Journal:
 
         return await worker.run(job)
 
+    async def span_after(self, seq: int) -> tuple[int, int]:
+        """For `plan_span`: the present turn's steps after this one. Zeros if there are none."""
+        worker, turn = self._worker, self._root._turn
+
+        def job(_tree: Tree, _halt: Halt) -> tuple[int, int]:
+            with opened(worker.folder) as db:
+                return history.span_after(db, turn, seq)
+
+        return await worker.run(job) if worker.exists() else (0, 0)
+
+    async def plan_span(self, first: int, last: int) -> Plan | None:
+        """An undo of those steps alone. None if they are no longer in force."""
+        worker = self._worker
+
+        def job(tree: Tree, halt: Halt) -> Plan | None:
+            worker.require_workspace()
+            with opened(worker.folder) as db, locked(worker.folder, "files", halt):
+                return preview.plan_span(db, tree, self._session, first, last, halt)
+
+        return await worker.run(job)
+
     async def apply(
-        self, plan: Plan, skip: Collection[str] = (), include: Collection[str] = ()
+        self,
+        plan: Plan,
+        skip: Collection[str] = (),
+        include: Collection[str] = (),
+        *,
+        as_change: bool = False,
     ) -> Restored:
         """Carry out a plan. Once it has begun to write, it goes on to the end even if cancelled.
 
-        An optional file is written only if it is in `include`.
+        An optional file is written only if it is in `include`. `as_change` makes it a part of the
+        present turn, which undo takes back, and not something for redo.
         """
         worker = self._worker
         worker.stop_snapshot()
@@ -344,7 +371,13 @@ class Journal:
                 worker.anchor.remake()
             with opened(worker.folder) as db:
                 with locked(worker.folder, "index", halt):
-                    restored = Restore(db, tree, self._session, plan.work).run(skip, include)
+                    restore = Restore(db, tree, self._session, plan.work)
+                    run = (
+                        partial(restore.run_as_change, self._root._turn)
+                        if as_change
+                        else restore.run
+                    )
+                    restored = run(skip, include)
                 prune(db, tree.max_store_bytes)
                 return restored
 

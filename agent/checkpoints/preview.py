@@ -95,8 +95,19 @@ def make_plan(
     work = _since(db, session, since) if action == "rewind" else _choose(db, session, action)
     if work and only:
         work = _narrowed(work, only)
-    if work is None:
-        return None
+    return work and _planned(db, tree, session, work, halt)
+
+
+def plan_span(
+    db: Database, tree: Tree, session: str, first: int, last: int, halt: Halt
+) -> Plan | None:
+    """An undo of the steps from `first` to `last` alone."""
+    steps = [step for step in history.steps_in_force(db, session) if first <= step.seq <= last]
+    work = Work("undo", "the last change", tuple(steps), (), history.last_restore(db, session))
+    return _planned(db, tree, session, work, halt) if net_steps(steps) else None
+
+
+def _planned(db: Database, tree: Tree, session: str, work: Work, halt: Halt) -> Plan:
     caches = [
         step
         for checkpoint in work.checkpoints
@@ -155,7 +166,7 @@ def make_plan(
         note = f"not covered: {WHY_UNCOVERED['beyond']}"
         unseen = sorted({*unscanned_folders(db)} - {file.path for file in files})
         files += [FileDiff(folder, "", "", (), note=note, locked=True) for folder in unseen]
-    title = f"{action.capitalize()} {work.subject}"
+    title = f"{work.action.capitalize()} {work.subject}"
     prompt = history.prompt_of(db, min(work.checkpoints, default=0))
     return Plan(title, tuple(files), replace(work, moves=tuple(moves.values())), prompt)
 

@@ -106,10 +106,12 @@ class Recording:
                     db.rows(f"DELETE FROM {table} WHERE rowid = ?", row)
 
 
-def file_write(file: Path, before: bytes | None, after: bytes, tree: Tree) -> Iterator[Write]:
-    """The writes that give a file new content: each missing folder above it, then the file."""
-    path = tree.name(str(file))
-    mode = _mode(tree, path, 0o644)
+def file_write(
+    file: Path, before: bytes | None, after: bytes | None, target: Path, tree: Tree
+) -> Iterator[Write]:
+    """The writes that give a file new content or none, and move it to `target` if that differs."""
+    source, path = tree.name(str(file)), tree.name(str(target))
+    mode = _mode(tree, source, 0o644)
 
     def state(data: bytes) -> State:
         stamp = os.urandom(8).hex()
@@ -119,7 +121,12 @@ def file_write(file: Path, before: bytes | None, after: bytes, tree: Tree) -> It
         if not in_git(folder) and not os.path.lexists(tree.locate(folder)):
             yield Write(Step(folder, ABSENT, State("folder", 0o755)))
     old = ABSENT if before is None else state(before)
-    yield Write(Step(path, old, state(after)), before or b"", after)
+    if after is not None:
+        yield Write(
+            Step(path, old if path == source else ABSENT, state(after)), before or b"", after
+        )
+    if after is None or path != source:
+        yield Write(Step(source, old, ABSENT), before or b"")
 
 
 def _has_landed(tree: Tree, step: Step) -> bool:

@@ -14,6 +14,7 @@ from ..protocol.text import counted
 from ..system.lock import editing
 from . import bulk, history
 from .database import Database, Halted, locked, pack
+from .history import Turn
 from .preview import Move, Work
 from .tree import ABSENT, Step, Tree, parents, remove_folder, remove_temp_files, shown_path
 
@@ -49,6 +50,24 @@ class Restore:
         self._left: dict[str, str] = {}
         self._failed: set[str] = set()
 
+    def run_as_change(
+        self, turn: Turn, skip: Collection[str], include: Collection[str]
+    ) -> Restored:
+        """Record it as one more change of `turn`. The steps that it takes back stay in force."""
+        db = self._db
+        self._leave_out(set(skip), set(include))
+        with db.transaction():
+            self._keep_contents()
+            steps = [m.step._replace(seq=db.next_seq(), source="tool") for m in self._pending()]
+            history.add_steps(db, turn, steps)
+            history.note_own_writes(db, steps)
+        self._write()
+        with db.transaction():
+            unwritten = ((step.seq,) for step in steps if step.path in self._left)
+            db.each("DELETE FROM steps WHERE seq = ?", unwritten)
+            history.end_redo(db, self._session)
+        return self._outcome()
+
     def run(self, skip: Collection[str], include: Collection[str]) -> Restored:
         work = self._work
         last = history.last_restore(self._db, self._session)
@@ -68,7 +87,10 @@ class Restore:
                 f"The files were written, but the checkpoint store could not note that ({error}). "
                 f"Once it can, {work.action} again."
             ) from error
-        listed = [move.step for move in work.moves if move.listed]
+        return self._outcome()
+
+    def _outcome(self) -> Restored:
+        listed = [move.step for move in self._work.moves if move.listed]
         return Restored(
             tuple(step.shown for step in listed if step.path not in self._left),
             tuple(
@@ -91,8 +113,8 @@ class Restore:
             if not (move.listed or move.manifests or move.step.path in needed):
                 self._left[move.step.path] = "left out"
 
-    def _record(self) -> int:
-        db, work = self._db, self._work
+    def _keep_contents(self) -> None:
+        db = self._db
         for move in self._pending():
             if move.manifests:
                 ends = (bulk.stored(each, 0) for each in move.manifests)
@@ -106,6 +128,10 @@ class Restore:
                 db.put([(now.content, pack(data))])
             if move.merged is not None:
                 db.put([(move.step.after.content, pack(move.merged))])
+
+    def _record(self) -> int:
+        db, work = self._db, self._work
+        self._keep_contents()
         if work.action == "redo" and work.last_restore is not None:
             return work.last_restore
         restore = db.next_seq()

@@ -1,7 +1,7 @@
 """Diffs by line: making them, applying part of one, printing them, and merging two."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..protocol.approvals import FileDiff, Hunk, split_lines
 from .alignment import Change, changes
@@ -9,6 +9,8 @@ from .endings import body_of, ending_near, ending_of, without_final_ending
 
 # Changes with fewer unchanged lines between them are one decision for the reviewer.
 HUNK_GAP = 3
+
+C = TypeVar("C", Change, Hunk)
 
 
 def diff_file(path: str, before: str, after: str, **fields: Any) -> FileDiff:
@@ -59,6 +61,13 @@ def unified(diff: FileDiff, only: Collection[int] | None = None, context: int = 
         out += _marked(" ", old[done:end])
         shift += growth
     return "".join(out)
+
+
+def changed_lines(diff: FileDiff, context: int) -> Iterator[range]:
+    """The lines of the new text, from 0, that each change made or that lie around it."""
+    total = len(split_lines(diff.after))
+    for group in _grouped(diff.hunks, 2 * context):
+        yield range(max(0, group[0].new_start - context), min(total, group[-1].new_end + context))
 
 
 def merge(base: str, ours: str, theirs: str) -> str | None:
@@ -117,8 +126,8 @@ def _conflict(base: list[str], first: _Edit, second: _Edit) -> bool:
     return second_inserts and first.lines[-len(second.lines) :] == second.lines
 
 
-def _grouped(found: Iterable[Change], gap: int) -> list[list[Change]]:
-    groups: list[list[Change]] = []
+def _grouped(found: Iterable[C], gap: int) -> list[list[C]]:
+    groups: list[list[C]] = []
     for change in found:
         if groups and change.old_start - groups[-1][-1].old_end <= gap:
             groups[-1].append(change)

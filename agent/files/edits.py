@@ -10,12 +10,13 @@ from itertools import accumulate, pairwise
 from ..protocol.approvals import split_lines
 from ..protocol.errors import ToolError
 from ..protocol.text import counted, with_lf
-from .alignment import common_ends
+from .alignment import changes, common_ends
 from .endings import adopt_endings, ending_near, line_number, without_final_ending
-from .matching import MAX_LISTED, Span, locate, nearest
+from .matching import MAX_LISTED, Span, locate, nearest, plain_form
 from .replacement import Splice, fit_to_file
 
 _IN_A_TOKEN = f"{string.ascii_letters}{string.digits}_+/.-"
+_MOST_DIFFERENCES = 3
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,12 @@ class ReplaceLines:
 Edit = Replace | ReplaceLines
 
 
-def apply_edits(text: str, edits: Sequence[Edit]) -> str:
+def apply_edits(text: str, edits: Sequence[Edit], *, may_quote: bool = True) -> str:
     """The text after all the edits.
 
     Each is located in `text` as given. When one can only be located after those before it, they
-    are applied one after another; line numbers still refer to `text`.
+    are applied one after another; line numbers still refer to `text`. Only with `may_quote` does
+    the error of a miss show the nearest lines.
     """
     if not edits:
         raise ToolError("No edits were given.")
@@ -51,7 +53,8 @@ def apply_edits(text: str, edits: Sequence[Edit]) -> str:
         return _Plan(text, edits).apply()
     except _EditError as error:
         which = f"Edit {error.index + 1} of {len(edits)}" if len(edits) > 1 else "The edit"
-        raise ToolError(f"{which} failed, so nothing was changed: {error}") from None
+        hint = f" {nearest_text(*error.missed)}" if error.missed and may_quote else ""
+        raise ToolError(f"{which} failed, so nothing was changed: {error}{hint}") from None
 
 
 def adopt_style(before: str, content: str) -> str:
@@ -63,9 +66,10 @@ def adopt_style(before: str, content: str) -> str:
 
 
 class _EditError(Exception):
-    def __init__(self, index: int, problem: str) -> None:
+    def __init__(self, index: int, problem: str, missed: tuple[str, str] | None = None) -> None:
+        """`missed` is a text, and what was not found in it."""
         super().__init__(problem)
-        self.index = index
+        self.index, self.missed = index, missed
 
 
 class _Plan:
@@ -170,7 +174,7 @@ def _text_splices(text: str, index: int, edit: Replace) -> list[Splice]:
         subject = text + ending_near(text, len(text))
         spans, tolerance = locate(subject, old, every=edit.all)
     if not spans:
-        raise _EditError(index, _not_found(text, old))
+        raise _not_found(index, text, old)
     if len(spans) > 1 and not edit.all:
         raise _EditError(index, _ambiguous(text, spans))
     splices = fit_to_file(subject, spans, old, new, tolerance)
@@ -211,17 +215,32 @@ def _ambiguous(text: str, spans: list[Span]) -> str:
     )
 
 
-def _not_found(text: str, old: str) -> str:
+def _not_found(index: int, text: str, old: str) -> _EditError:
     problem = "`old` was not found in the file."
     if re.match(r" *\d+\t", old):
         problem += " Leave out the line numbers; they are not part of the text."
         old = re.sub(r"(?m)^ *\d+\t", "", old)
+    return _EditError(index, problem, (text, old))
+
+
+def nearest_text(text: str, old: str) -> str:
+    """For the model: the lines that are most like `old`, and how they differ from it."""
     found = nearest(text, old)
     if found is None:
-        return f"{problem} Read the file again, and copy the text from it."
+        return "Read the file again, and copy the text from it."
     first, lines = found
-    shown = "\n".join(f"{number}\t{_start_of(line)}" for number, line in enumerate(lines, first))
-    return f"{problem} The nearest text is at line {first}:\n{shown}"
+    rows = [f"{number}\t{_start_of(line)}" for number, line in enumerate(lines, first)]
+    wanted = with_lf(old).strip().split("\n")
+    differences = list(changes([*map(plain_form, lines)], [*map(plain_form, wanted)]))
+    for start, end, ours, our_end in differences[:_MOST_DIFFERENCES]:
+        yours = " ⏎ ".join(_start_of(line.strip()) for line in wanted[ours:our_end][:3])
+        if not yours.strip():
+            rows.append(f"You left out line {first + start}.")
+        elif start < end:
+            rows.append(f"For line {first + start} you wrote: {yours}")
+        else:
+            rows.append(f"Before line {first + start} you added: {yours}")
+    return "\n".join([f"The nearest text is at line {first}:", *rows])
 
 
 def _start_of(line: str) -> str:

@@ -25,6 +25,7 @@ _FORMS = {
     "--": f"(?:[{_DASHES}]{{2}}|[–—])",
 }
 _WITHOUT_TOLERATED = str.maketrans("", "", f"{BLANKS}{_APOSTROPHES}{_QUOTES}{_DASHES}.…\r\n")
+_PLAIN = {ord(char): alike[0] for alike in (_APOSTROPHES, _QUOTES, _DASHES) for char in alike}
 
 Span = tuple[int, int]
 
@@ -71,6 +72,11 @@ def split_blanks(line: str) -> tuple[str, str, str]:
     filled = line.rstrip(BLANKS)
     content = filled.lstrip(BLANKS)
     return filled[: len(filled) - len(content)], content, line[len(filled) :]
+
+
+def plain_form(line: str) -> str:
+    """What is left of a line without all that `Tolerance.SPACING` lets differ."""
+    return " ".join(line.translate(_PLAIN).split())
 
 
 def word_pattern(word: str, tolerance: Tolerance = Tolerance.SPACING) -> str:

@@ -3,8 +3,8 @@
 import io
 import os
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -12,6 +12,7 @@ from typing import BinaryIO
 from ..protocol.errors import ToolError
 from ..protocol.text import counted, with_lf
 from ..system.encoding import MARK_BAD_UNITS
+from . import notebook
 from .lookalikes import missing_error
 from .text import MAX_BYTES, binary_error, decode, digest, opened
 
@@ -20,6 +21,9 @@ MAX_SEEK_SECONDS = 5.0
 SECRET_CHARS = 2000
 """How far from a cut a secret that it would split is looked for."""
 _CHUNK = 1 << 18
+_OUTLINE_ROWS, _OUTLINE_COLUMNS, _FEWEST_LANDMARKS = 150, 100, 3
+_TOP_LINES, _TOP_CHARS = 10, 1_000
+_OUTPUT_LINES, _OUTPUT_COLUMNS = 10, 200
 
 Mask = Callable[[str], str]
 
@@ -49,10 +53,12 @@ def read_page(
     max_chars: int,
     column: int = 1,
     mask: Mask = str,
+    *,
+    may_outline: bool = False,
 ) -> Page:
     """At most `limit` lines from `offset` and `column` on, in at most about `max_chars` characters.
 
-    No cut splits what `mask` would hide.
+    No cut splits what `mask` would hide. With `may_outline`, a file that does not fit is outlined.
     """
     rows = _PageBuilder(max(1, offset), max(1, column), mask)
     with opened(path, name) as stream:
@@ -61,15 +67,50 @@ def read_page(
         size = os.fstat(stream.fileno()).st_size
         if size > MAX_BYTES:
             reader, passed = _HugeFile(stream, name, size), max(0, column - 2 * SECRET_CHARS)
+            limit = 5 * _TOP_LINES if may_outline else limit
             rows.fill(reader.lines_from(rows.first, passed), limit, max_chars, passed)
             return rows.page(name, reader.total, None)
         data = stream.read(MAX_BYTES)
     file = decode(data)
     if file is None:
         raise binary_error(name, size)
+    about = ""
+    if notebook.is_notebook(path):
+        try:
+            file = notebook.parse(file)
+            about, rows.outputs = f"\n{file.about}", file.outputs()
+        except notebook.BrokenNotebookError as error:
+            about = f"\n[This notebook is read as text, because {error}.]"
     lines = with_lf(file.text).removesuffix("\n").split("\n") if file.text else []
     rows.fill(iter(lines[rows.first - 1 :]), limit, max_chars)
-    return rows.page(name, len(lines), digest(data))
+    page = rows.page(name, len(lines), digest(data))
+    if may_outline and page.last < len(lines):
+        page = _outline(name, lines, digest(data), max_chars, mask)
+    return replace(page, text=page.text + about)
+
+
+def _outline(name: str, lines: list[str], whole: str, max_chars: int, mask: Mask) -> Page:
+    """The first lines, and then those that tell where things are."""
+    from .outline import landmarks
+
+    most = min(_OUTLINE_ROWS, max_chars // (2 * _OUTLINE_COLUMNS))
+    numbers, is_complete = landmarks(name, lines, most)
+    scale = 1 if len(numbers) >= _FEWEST_LANDMARKS else 5
+    top = _PageBuilder(1, 1, mask)
+    top.fill(iter(lines), _TOP_LINES * scale, min(_TOP_CHARS * scale, max_chars // 2))
+    page = top.page(name, len(lines), whole)
+    if scale > 1:
+        return page
+    rows = [
+        f"{n}\t{start_of(lines[n - 1], _OUTLINE_COLUMNS, mask)}" for n in numbers if n > page.last
+    ]
+    what = "Its outline follows" if is_complete else "A part of its outline follows"
+    heading = f"[Too long to read at once. {what}; read what you need with offset and limit.]"
+    return replace(page, text="\n".join([page.text, heading, *rows]))
+
+
+def start_of(line: str, columns: int, mask: Mask) -> str:
+    return line if len(line) <= columns else f"{line[: safe_cut(line, columns, mask)]}… [line cut]"
 
 
 def safe_cut(line: str, at: int, mask: Mask) -> int:
@@ -87,6 +128,8 @@ class _PageBuilder:
 
     def __init__(self, first: int, column: int, mask: Mask) -> None:
         self.first, self._column, self._mask = first, column, mask
+        self.outputs: Mapping[int, list[str]] = {}
+        """What a notebook's cell gave, by its last line."""
         self._rows: list[str] = []
         self._cut: dict[int, int] = {}
 
@@ -105,6 +148,7 @@ class _PageBuilder:
             row = f"{number}\t{line[start:end]}"
             if end < len(line):
                 row += f"… [line cut after {passed + end:,} characters]"
+            row += self._output_under(number)
             room -= len(row) + 1
             if room < 0 and self._rows:
                 break
@@ -114,6 +158,15 @@ class _PageBuilder:
             if number == self.first:
                 self._column = passed + start + 1
             start, passed, width = 0, 0, usual
+
+    def _output_under(self, number: int) -> str:
+        if not (output := self.outputs.get(number)):
+            return ""
+        rows = self._mask("\n".join(output)).split("\n")  # a secret may span lines
+        if (hidden := len(rows) - _OUTPUT_LINES) > 1:
+            half = _OUTPUT_LINES // 2
+            rows = [*rows[:half], f"[{hidden:,} lines left out]", *rows[-half:]]
+        return "".join(f"\nout:\t{start_of(row, _OUTPUT_COLUMNS, str)}" for row in rows)
 
     def page(self, name: str, total: int | None, whole: str | None) -> Page:
         first, rows = self.first, list(self._rows)

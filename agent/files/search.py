@@ -27,6 +27,7 @@ from .text import SNIFF_BYTES, binary_error, decode, opened, require_regular
 MAX_MATCHES = 200
 MAX_LINE_CHARS = 300
 _BATCH_FILES = 200
+_MOST_CONTEXT = 100
 
 
 class _Match(NamedTuple):
@@ -38,6 +39,7 @@ class _Match(NamedTuple):
     """Where in `text` the match begins."""
     passed: int
     """How many characters of the line come before `text`."""
+    is_context: bool = False
 
 
 async def grep(
@@ -53,30 +55,41 @@ async def grep(
     seconds: float = 10,
     ignored: bool = False,
     mask: Mask = str,
+    context: int = 0,
+    files_only: bool = False,
     rows_only: bool = False,
 ) -> str:
-    """Matching lines as `path:line:text`. For `rows_only`, see `report`.
+    """Matching lines as `path:line:text`, those around them as `path-line-text`, as grep has it.
 
+    For `rows_only`, see `report`.
     `hidden` is asked about each file, from a worker thread. Below `start` no link is followed.
     """
     files = _Files(start, root, glob, hidden, time.monotonic() + seconds, ignored)
     request = {
         "pattern": valid_unicode(pattern),
         "ignore_case": ignore_case,
+        "context": 0 if files_only else min(context, _MOST_CONTEXT),
+        "files_only": files_only,
         "margin": MAX_LINE_CHARS + SECRET_CHARS,
         "seconds": math.ceil(seconds) + 2,
     }
     matches: list[_Match] = []
+    most = max_matches * (3 if request["context"] else 1)
     try:
         async with asyncio.timeout(seconds):
-            await _search(request, files, env, matches, max_matches + 1)
+            await _search(request, files, env, matches, most + 1)
         finished = not files.cut_short
     except TimeoutError:
         finished = False
-    rows = [_row(match, root, mask) for match in matches[:max_matches]]
-    cut = ""
-    if len(matches) > max_matches:
-        cut = f"[Only the first {max_matches} matches are shown. Narrow the search.]"
+    shown, cut = matches[:most], ""
+    if files_only:
+        rows = [shown_path(Path(match.path), root) for match in shown]
+    else:
+        rows = list(_rows(shown, root, mask, parted=context > 0 and not rows_only))
+    if len(matches) > most:
+        count = sum(not match.is_context for match in shown)
+        noun = "files" if files_only else "matches"
+        cut = f"[Only the first {count} {noun} are shown. Narrow the search.]"
     elif not finished:
         cut = (
             f"[The search was stopped after {seconds:g} s, so matches may be missing. Use a "
@@ -201,6 +214,13 @@ def _no_matches(pattern: str, files: _Files) -> str:
     return " ".join(sentences)
 
 
+def _rows(matches: list[_Match], root: Path, mask: Mask, *, parted: bool) -> Iterator[str]:
+    for before, match in zip([None, *matches], matches, strict=False):
+        if parted and before and (before.path, before.line + 1) != (match.path, match.line):
+            yield "--"
+        yield _row(match, root, mask)
+
+
 def _row(match: _Match, root: Path, mask: Mask) -> str:
     """A long line is shown around the match."""
     line, third = match.text, MAX_LINE_CHARS // 3
@@ -209,4 +229,5 @@ def _row(match: _Match, root: Path, mask: Mask) -> str:
     end = safe_cut(line, start + MAX_LINE_CHARS, mask)
     lead = f"[line cut before column {match.passed + start + 1}] …" if far else ""
     tail = "… [line cut]" if end < len(line) else ""
-    return f"{shown_path(Path(match.path), root)}:{match.line}:{lead}{line[start:end]}{tail}"
+    fields = shown_path(Path(match.path), root), str(match.line), f"{lead}{line[start:end]}{tail}"
+    return ("-" if match.is_context else ":").join(fields)

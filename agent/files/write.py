@@ -23,14 +23,29 @@ class ChangedError(ToolError):
     """The file no longer holds what the writer last saw."""
 
 
-def write_if_unchanged(path: Path, before: bytes | None, data: bytes, name: str) -> None:
-    """Compare and write as one step for all Transom processes. `before` is None for a new file."""
+def write_if_unchanged(
+    path: Path, before: bytes | None, data: bytes | None, name: str, target: Path | None = None
+) -> None:
+    """Compare and write as one step for all Transom processes. None stands for no file.
+
+    With a `target`, the file moves there.
+    """
     with editing(path):
         with opened(path, name) as stream:
             now = stream.read(len(before or b"") + 1) if stream else None
         if now != before:
             raise ChangedError(f"{name} was changed by someone else; nothing was written.")
-        write_bytes(path, data, name)
+        target = target or path
+        if data is not None and target == path:
+            return write_bytes(path, data, name)
+        if data is not None:  # the new one comes first, so that a crash leaves two
+            if os.path.lexists(target):
+                raise ToolError(f"{name} was not moved: its new name is taken.")
+            write_bytes(target, data, mode=stat.S_IMODE(path.stat().st_mode))
+        try:
+            return path.unlink()
+        except OSError as error:
+            raise ToolError(f"Cannot remove {name}: {_reason(error)}.") from error
 
 
 def check_writable(path: Path, name: str) -> None:

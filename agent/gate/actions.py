@@ -9,6 +9,7 @@ from typing import Literal, Self
 from ..protocol.messages import ChangedFile, Json, Permission, ToolStatus
 
 STRICTNESS = ("allow", "ask", "deny")
+Where = Literal["machine", "sandbox", "writing", "outside"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +34,11 @@ class RunCommand:
     command: str
     by_user: bool = False
     """Typed by the user, so nothing asks; deny rules and `read-only` still hold."""
-    where: Literal["machine", "sandbox", "writing", "outside"] = "machine"
+    where: Where = "machine"
     """`sandbox`: it can change no file by itself. `writing`: confined, but it may change the
     project. `outside`: on the machine although there is a sandbox."""
+    typed_into: str = ""
+    """The running command that gets it as keys. That need not be a shell, so none are harmless."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,6 +164,11 @@ class Decision:
     def record(self) -> Json:
         names = ("allowed", "by", "rules", "level", "reason", "change")
         return {name: getattr(self, name) for name in names}
+
+    def follow(self, part: "Decision") -> None:
+        """Be as the decision about a part of the action."""
+        for name, value in part.record().items():
+            setattr(self, name, value)
 
     def settle(self, allowed: bool, by: Decider, rules: tuple[str, ...] = ()) -> None:
         self.allowed, self.by, self.rules = allowed, by, rules

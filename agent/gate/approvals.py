@@ -13,8 +13,8 @@ from ..protocol.events import ApprovalRequested, ApprovalResolved
 class Place:
     """A call's place in line, so that calls that run at once still ask in the model's order."""
 
-    def __init__(self) -> None:
-        self.ahead: Place | None = None
+    def __init__(self, ahead: "Place | None" = None) -> None:
+        self.ahead = ahead
         self._left = asyncio.Event()
 
     async def reach_front(self) -> None:

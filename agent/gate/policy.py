@@ -181,13 +181,17 @@ class Policy:
         if is_command and action.where == "sandbox":
             return _decide(self._in_sandbox(findings), level, action.by_user, findings.may_write)
         objections = [found for part in findings.parts for found in self._on_part(part)]
+        if is_command and action.typed_into:
+            needs = "full" if action.where == "outside" else "auto"
+            objections.append(_Concern(needs, "the program may do anything with it"))
         if is_command and action.where == "outside":
             objections[:0] = self._on_leaving(findings)
         scan = TreeScan(self._places.workspace)
         for access in {(a, id(a.part)): a for a in findings.accesses}.values():
             objections += self._on_access(access, is_command)
             objections += self._on_sweep(access, scan)
-        return _decide(objections, level, is_command and action.by_user, findings.may_write)
+        may_write = findings.may_write or (is_command and bool(action.typed_into))
+        return _decide(objections, level, is_command and action.by_user, may_write)
 
     def _in_sandbox(self, findings: Findings) -> Iterator[_Objection]:
         """What it touches is judged afterwards. Only rules, and danger to a server, come first."""

@@ -137,6 +137,10 @@ class Plugin:
         """What the session's next request would offer."""
         return self._registry.tools_for(session)
 
+    def callable_by(self, session: SessionContext) -> dict[str, Tool[Any]]:
+        """Those, and the tools that a model may call although they are not offered."""
+        return self._registry.callable_by(session)
+
     def tool_groups(self, session: SessionContext) -> list[ToolGroup]:
         """Every tool by its source, whether it is offered now or not."""
         listed = (group for each in self._registry.all.tool_listings for group in each(session))

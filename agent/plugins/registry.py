@@ -179,7 +179,11 @@ class Registry:
             asyncio.get_running_loop().call_soon(listener)
 
     def tools_for(self, ctx: SessionContext) -> dict[str, Tool[Any]]:
-        """In a stable order, with on-demand tools last. The first of a name wins."""
+        """Those that a request lists, in a stable order, with on-demand tools last."""
+        return {name: tool for name, tool in self.callable_by(ctx).items() if tool.is_offered(ctx)}
+
+    def callable_by(self, ctx: SessionContext) -> dict[str, Tool[Any]]:
+        """The first of a name wins."""
         found: dict[str, Tool[Any]] = {}
         on_demand = (source(ctx) for source in self.all.tool_sources)
         for group in (self.core_tools, self.all.tools, *on_demand):

@@ -94,6 +94,11 @@ class ChangedFile:
     removed: int = 0
     change: Literal["create", "modify", "delete", "rename"] = "modify"
 
+    @property
+    def named(self) -> str:
+        """As the model is told of it."""
+        return self.path + {"create": " (new)", "delete": " (deleted)"}.get(self.change, "")
+
 
 HELD = "not run"
 """The summary of a call that was held back, because the user refused an earlier one."""

@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import islice
 
 _ESCAPE_SEQUENCE = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[()*+][0-9A-Za-z]"
@@ -73,6 +74,13 @@ def moment(seconds: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def listed(names: Collection[str], most: int = 12, count: int = 0) -> str:
+    """The first names, and how many more there are of `count`."""
+    more = (count or len(names)) - most
+    shown = ", ".join(one_line(name) for name in islice(names, most))
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def fenced(text: str, language: str = "") -> str:

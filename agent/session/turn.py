@@ -119,13 +119,13 @@ class Turn:
         return "paused", f"The limit of {counted(steps, 'step')} in a turn was reached."
 
     async def _prepare(self) -> Tools:
-        """Bring the history up to date for the next request, and give the tools to offer."""
+        """Bring the history up to date for the next request, and give the tools."""
         if self._history.last_kind != "prompt":
             await self._registry.before_step(self._ctx)
         while self._steering:
             await self._steer(self._steering[0])
         await self._requests.fit_to_window()
-        return self._registry.tools_for(self._ctx)
+        return self._registry.callable_by(self._ctx)
 
     async def _steer(self, text: str) -> None:
         refusal = ""
@@ -150,7 +150,7 @@ class Turn:
         await run_hooks(self._registry.all.on_prompt, self._ctx, text)
 
     async def _reply(self, tools: Tools) -> AssistantMessage:
-        specs = [tool.spec() for tool in tools.values()]
+        specs = [tool.spec() for tool in tools.values() if tool.is_offered(self._ctx)]
         self._streamed.clear()
         try:
             return self._keep(await self._requests.ask(specs, self._relay))

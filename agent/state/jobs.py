@@ -7,8 +7,9 @@ import shutil
 import subprocess
 from collections.abc import Awaitable, Callable, Container, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
+from ..gate.actions import Where
 from ..protocol.errors import ToolError
 from ..system import processes
 from ..system.keys import Keys
@@ -16,14 +17,22 @@ from ..system.user_shell import END_OF_ENVIRONMENT, launcher, variables
 from .git_output import GitOutput
 from .output import Capture, OutputStore
 
-# Nobody can type an answer, so nothing may wait for one.
-_UNATTENDED = {
+if TYPE_CHECKING:
+    from ..system.pseudo_terminal import Terminal
+
+_EDITORS = ("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR")
+_ALWAYS = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "SYSTEMD_PAGER"), "cat"),
-    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "false"),
-    "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",
     "GCM_INTERACTIVE": "never",
     "SSH_ASKPASS_REQUIRE": "never",
+}
+_IN_A_TERMINAL = {**_ALWAYS, **dict.fromkeys(_EDITORS, "vi"), "TERM": "xterm-256color"}
+# Nobody can type an answer, so nothing may wait for one.
+_UNATTENDED = {
+    **_ALWAYS,
+    **dict.fromkeys(_EDITORS, "false"),
+    "GIT_TERMINAL_PROMPT": "0",
     "DEBIAN_FRONTEND": "noninteractive",
     "PIP_NO_INPUT": "1",
     "PYTHONUNBUFFERED": "1",
@@ -32,6 +41,8 @@ _UNATTENDED = {
 }
 _READ_BYTES = 1 << 16
 LIVE_CHARS = 8_000
+LOOK_SECONDS = 0.05
+"""How often a call that waits for a job looks at it."""
 
 Contain = Callable[[list[str], dict[str, str], int], Awaitable[processes.Tree]]
 """Starts a program in a sandbox, given its arguments, its environment and its output."""
@@ -53,9 +64,20 @@ class Job:
         """For a job in a layer: shows it these changed files, and lands what it has written."""
         self.finish: Callable[[], Awaitable[None]] | None = None
         """Settles what it leaves in a sandbox, once it has ended."""
-        self.read_to = 0
+        self.terminal: Terminal | None = None
+        self.where: Where = "machine"
+        self.danger = ""
+        """What the gate had against something that was typed into it."""
+        self.bytes = self.read_bytes = self.read_to = 0
+        """Of its output; how many of them the model has had; and the capture's bookmark there."""
         self.stopped = False
-        self.ended = asyncio.Event()
+        self.was_idle = False
+        """It was stopped as it waited for keys, so in the middle of nothing."""
+        self.is_attended = False
+        """A call waits for it, and will tell of its end."""
+        self.ending: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.settled = asyncio.Event()
+        """Set once a job has ended, and its changes have landed or not."""
         self._mark, self._keys, self._on_read = mark, keys, on_read
         self._report: bytes | None = None
         """What the user's shell has written of its environment, until that is complete."""
@@ -68,16 +90,24 @@ class Job:
         stdin: IO[bytes] | None,
         shell: str | None,
         contain: Contain | None,
+        terminal: bool,
     ) -> None:
         """In bash, or in the user's own `shell`."""
-        fixed = {**_UNATTENDED, processes.MARK: self._mark}
+        fixed = {**(_IN_A_TERMINAL if terminal else _UNATTENDED), processes.MARK: self._mark}
         if shell:
             words = launcher(shell, folder, self._keys.withheld_names(), fixed | env)
             env, self._report = self._keys.child_env() | {"TRANSOM_COMMAND": self.command}, b""
         else:
             words = [shutil.which("bash") or "/bin/sh", "-c", self.command]
             env = self._keys.child_env() | env | fixed
-        self._pipe, write_end = os.pipe()
+        if terminal:
+            from ..system.pseudo_terminal import Terminal
+
+            self.terminal = Terminal()
+            self._pipe, write_end = self.terminal.master, self.terminal.slave
+            env = {name: env[name] for name in env if name not in ("COLUMNS", "LINES")}
+        else:
+            self._pipe, write_end = os.pipe()
         try:
             if contain:
                 self.process = await contain(words, env, write_end)
@@ -94,7 +124,7 @@ class Job:
 
     @property
     def running(self) -> bool:
-        return not self.ended.is_set()
+        return not self.ending.done()
 
     @property
     def began(self) -> bool:
@@ -106,6 +136,20 @@ class Job:
         if self.running:
             return "running"
         return "stopped" if self.stopped else f"exit code {self.process.returncode}"
+
+    @property
+    def exit_code(self) -> int | None:
+        """Of one that ran to its end."""
+        return None if self.running or self.stopped else self.process.returncode
+
+    async def waits_for_keys(self) -> bool:
+        return self.terminal is not None and await self.terminal.waits_for_keys()
+
+    def unread(self) -> str:
+        """The output that the model has not had yet. That of a terminal is not yet masked."""
+        text = self.terminal.news() if self.terminal else self.capture.text(self.read_to)
+        self.read_bytes, self.read_to = self.bytes, self.capture.bookmark()
+        return text.rstrip()
 
     async def shell_exit(self) -> bool:
         """Wait for the shell itself. True when it left processes behind."""
@@ -126,6 +170,8 @@ class Job:
         if self.running:
             self.stopped = True
             try:
+                if self.was_idle:  # an interactive shell ignores TERM, but not a hang-up
+                    self._close_pipe()
                 await self.process.terminate()
                 await self.shell_exit()
             finally:
@@ -135,7 +181,8 @@ class Job:
         self.process.release()
         self._close_pipe()
         self._show(self.capture.close())
-        self.ended.set()
+        if self.running:
+            self.ending.set_result(None)
 
     def _read(self) -> bool:
         if self._output_ended.is_set():
@@ -144,6 +191,8 @@ class Job:
             data = os.read(self._pipe, _READ_BYTES)
         except BlockingIOError:
             return False
+        except OSError:  # how Linux tells the end of a terminal
+            data = b""
         if not data:
             self._close_pipe()
             return False
@@ -154,6 +203,9 @@ class Job:
                 data = data.removeprefix(b"\0")  # the last variable's own
                 self._keys.learn_environment(variables(report))
         self._on_read()
+        self.bytes += len(data)
+        if self.terminal:
+            self.terminal.feed(data)
         self._show(self.capture.add(data))
         return True
 
@@ -165,7 +217,10 @@ class Job:
         if not self._output_ended.is_set():
             self._output_ended.set()
             asyncio.get_running_loop().remove_reader(self._pipe)
-            os.close(self._pipe)
+            if self.terminal:
+                self.terminal.close()
+            else:
+                os.close(self._pipe)
 
 
 class Jobs:
@@ -194,26 +249,32 @@ class Jobs:
         revealed: Container[str] = (),
         git: GitOutput | None = None,
         contain: Contain | None = None,
+        terminal: bool = False,
     ) -> Job:
         self._count += 1
         capture = Capture(self._outputs, limit, revealed, git)
         job = Job(command, f"{self._mark}-{self._count}.", capture, self._keys, self._on_read)
         try:
-            await job.start(folder, env, stdin, shell, contain)
+            await job.start(folder, env, stdin, shell, contain, terminal)
         except (OSError, ValueError) as error:
             raise ToolError(f"Cannot start the command: {error}.") from error
         self._live.append(job)
         self.refresh()
         return job
 
+    @property
+    def running(self) -> list[Job]:
+        """In the foreground too."""
+        return [job for job in self._live if job.running]
+
     def refresh(self) -> None:
         """Forget the commands that have ended."""
-        self._live = [job for job in self._live if job.running]
+        self._live = self.running
 
     def keep(self, job: Job) -> None:
         """Let a command go on in the background."""
         self.listed.append(job)
-        job.number, job.on_output, job.read_to = len(self.listed), None, job.capture.bookmark()
+        job.number, job.on_output = len(self.listed), None
         job.capture.spill()
         self._watchers.append(asyncio.create_task(self._watch(job)))
 
@@ -242,9 +303,12 @@ class Jobs:
             self.refresh()
 
     async def _watch(self, job: Job) -> None:
-        await job.outlast()
-        self.refresh()
-        if job.finish:
-            await job.finish()
-        if self.on_end and not job.stopped:
-            self.on_end(job)
+        try:
+            await job.outlast()
+            self.refresh()
+            if job.finish:
+                await job.finish()
+            if self.on_end and not (job.stopped or job.is_attended):
+                self.on_end(job)
+        finally:
+            job.settled.set()

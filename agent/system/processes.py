@@ -133,6 +133,7 @@ class Group:
         cls, argv: Argv, env: dict[str, str], cwd: str | Path, output: int, stdin: Stream = DEVNULL
     ) -> "Group":
         mark = env.get(MARK) or os.urandom(8).hex()
+        stdin = output if os.isatty(output) else stdin  # bash then makes it the controlling one
         first = await spawn(
             argv, cwd=cwd, env=env, stdin=stdin, stdout=output, stderr=output, mark=mark
         )

@@ -1,7 +1,7 @@
 """For the few steps that must not stop half-way, such as writing a file and recording it."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -21,3 +21,16 @@ async def finish(work: Awaitable[T]) -> T:
             task.exception()  # marks it as seen
         raise cancelled
     return task.result()
+
+
+async def together(work: Iterable[Awaitable[None]]) -> None:
+    """Run all at once. However this ends, none is still running afterwards."""
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        if running := [task for task in tasks if not task.done()]:
+            for task in running:
+                if not task.cancelling():
+                    task.cancel()
+            await finish(asyncio.wait(running))

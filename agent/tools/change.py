@@ -4,47 +4,66 @@ import asyncio
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from ..files import diff as diffs
+from ..files import notebook
 from ..files import text as texts
 from ..files.edits import adopt_style
 from ..files.lookalikes import ambiguity
+from ..files.notebook import Notebook
+from ..files.page import Mask, start_of
 from ..files.text import TextFile
 from ..files.write import ChangedError, check_writable, write_if_unchanged
-from ..gate.actions import Decision, Verdict, WritePath
+from ..gate.actions import Decision, ReadPath, Verdict, WritePath
 from ..gate.approvals import Place
 from ..gate.gate import RefusedByUser
 from ..protocol.approvals import Approval, FileDiff
 from ..protocol.commands import Answer
 from ..protocol.errors import ToolError
 from ..protocol.messages import ChangedFile
-from ..protocol.text import counted
+from ..protocol.text import counted, with_lf
 from ..state.context import SessionContext
 from ..state.reads import Seen
 from ..system.stamps import stamp_of
 from ..system.uncancellable import finish
 from .markers import refuse_markers
 from .tool import Result
-from .writing import Draft, FileTool
+from .writing import Draft, WriteFile
 
 _POLL_SECONDS = 0.25
+_MOST_ROWS, _END_ROWS, _COLUMNS = 40, 8, 200
+_VERBS = {
+    "create": ("Create", "Created"),
+    "modify": ("Edit", "Edited"),
+    "delete": ("Delete", "Deleted"),
+    "rename": ("Move", "Moved"),
+}
 
 
-@dataclass(frozen=True)
+class Proposer(Protocol):
+    """A file tool, or what stands for one."""
+
+    name: str
+
+    def propose(self, args: Any, draft: Draft) -> None: ...
+
+
+@dataclass(frozen=True, eq=False)
 class Proposal:
     """One tool call's wish to change a file."""
 
     call_id: str
-    tool: FileTool[Any]
+    tool: Proposer
     args: Any
     decision: Decision
+    moved_to: str = ""
 
 
 class FileChange:
-    """Reviews and writes the edits that one step makes to one file.
+    """Reviews and writes the edits that one step makes to one file. Call `prepare`, then `run`.
 
     `outcomes` gets a result or an error for each proposal, also when this is cancelled late.
     """
@@ -52,145 +71,202 @@ class FileChange:
     def __init__(
         self, ctx: SessionContext, path: Path, proposals: Sequence[Proposal], place: Place
     ) -> None:
-        self.outcomes: dict[str, Result | Exception] = {}
-        self._ctx, self._path, self._proposals = ctx, path, proposals
+        self.outcomes: dict[Proposal, Result | Exception] = {}
+        self.proposals, self._ctx, self._path = proposals, ctx, path
+        moves = (ctx.locate(each.moved_to) for each in proposals if each.moved_to)
+        self.target = Path(os.path.realpath(next(moves, path)))
+        """Where the file is to be afterwards."""
         self._name = ctx.shown(path)
         self._place, self._comments = place, list[str]()
+        self._verdict = Verdict("ask")
+        self._seen: Seen = "none"
+        self._current: TextFile | None = None
+        self._proposed: str | None = None
+        """None deletes the file."""
+        self._notebook: Notebook | None = None
+        """Given whole, so that the proposed cells have its outputs and metadata."""
         self._moved = False
         """Whether the file changed on disk during its review."""
+
+    async def prepare(self) -> None:
+        """Find what would keep the edits from being offered. It writes and asks nothing."""
+        try:
+            await self._ctx.secrets.notice(self._path)
+            self._verdict = await self._judge()
+            current = self._current = await self._load()
+            digest = texts.digest(current.data) if current else ""
+            self._seen = self._ctx.reads.seen(self._path, digest) if current else "whole"
+            await asyncio.to_thread(self._propose)
+        except ToolError as error:
+            self._settle(error)
 
     async def run(self) -> None:
         try:
             await self._review_and_write()
         except ToolError as error:
             self._settle(error)
+        finally:
+            self._place.leave()
+        await self._ctx.secrets.notice(self.target)
 
     @property
     def _open(self) -> list[Proposal]:
-        return [each for each in self._proposals if each.call_id not in self.outcomes]
+        return [each for each in self.proposals if each not in self.outcomes]
 
     def _settle(self, outcome: Result | ToolError) -> None:
-        first, *others = self._open or [None]
-        if first:
-            self.outcomes[first.call_id] = outcome
-        for other in filter(None, others):
-            together = f"Reviewed together with the earlier edit of {self._name}; see its result."
-            shared = isinstance(outcome, ToolError)
-            self.outcomes[other.call_id] = outcome if shared else Result(together)
+        together = f"Reviewed together with the earlier edit of {self._name}; see its result."
+        for place, each in enumerate(self._open):
+            is_shared = not place or isinstance(outcome, ToolError)
+            self.outcomes[each] = outcome if is_shared else Result(together)
 
     async def _judge(self) -> Verdict:
         """The strictest verdict over every name and tool by which the calls reach the file."""
         verdicts: list[Verdict] = []
         for each in self._open:
-            named = self._ctx.locate(each.args.path)
-            gate = self._ctx.gate
-            verdicts.append(await gate.check(WritePath(named), each.tool.name, each.decision))
-            if Path(os.path.realpath(named)) != self._path:
-                raise ToolError(f"{each.args.path} now leads to another file; nothing was written.")
+            for name, meant in ((each.args.path, self._path), (each.moved_to, self.target)):
+                if name:
+                    named, gate = self._ctx.locate(name), self._ctx.gate
+                    verdicts.append(
+                        await gate.check(WritePath(named), each.tool.name, each.decision)
+                    )
+                    if Path(os.path.realpath(named)) != meant:
+                        raise ToolError(f"{name} now leads to another file; nothing was written.")
+        if self.target != self._path:  # under its new name it could be read
+            source = ReadPath(self._path)
+            verdicts.append(await self._ctx.gate.check(source, "read_file", Decision()))
         return max(verdicts, key=lambda verdict: (verdict.decision == "ask", verdict.reason))
 
     async def _review_and_write(self) -> None:
-        verdict = await self._judge()
-        current = await self._load()
-        seen = self._ctx.reads.seen(self._path, texts.digest(current.data)) if current else "whole"
-        proposed, seen = await asyncio.to_thread(self._propose, current, seen)
         while self._open:
-            assert proposed is not None
-            if current and proposed == current.text:
+            current, form = self._current, self._notebook or self._current
+            is_same = _bytes(form) == _bytes(current) and self._proposed == (form and form.text)
+            if is_same and self.target == self._path:
                 return self._settle(Result(f"{self._name} already has that text.", summary="same"))
-            diff = await asyncio.to_thread(self._diff, current, proposed)
+            diff = await asyncio.to_thread(self._diff)
             answer = Answer("", allow=True)
-            if verdict.decision == "ask":
-                answer = await self._ask(verdict, diff, current)
+            if self._verdict.decision == "ask":
+                answer = await self._ask(diff)
                 self._comments += [answer.advice.strip()] if answer else []
                 await self._judge()  # the level or the rules may have changed meanwhile
             async with self._ctx.services.write_lock(self._path):
                 now = await self._load()
                 if answer and _bytes(now) == _bytes(current):
                     with suppress(ChangedError):
-                        return await finish(self._apply(current, diff, answer, seen))
+                        return await finish(self._apply(diff, answer))
                     now = await self._load()
             if answer and answer.edited is not None:
-                proposed = answer.edited
-            proposed = await asyncio.to_thread(self._rebase, current, proposed, now)
-            current, seen, self._moved = now, "none", True
+                self._proposed = answer.edited
+            await asyncio.to_thread(self._rebase, now)
         return None
 
     async def _load(self) -> TextFile | None:
-        return await asyncio.to_thread(texts.load, self._path, self._name)
+        def load() -> TextFile | None:
+            file = texts.load(self._path, self._name)
+            return file and notebook.as_cells(self._path, file)
 
-    def _propose(self, current: TextFile | None, seen: Seen) -> tuple[str | None, Seen]:
-        text = current.text if current else None
-        draft = Draft(text, text, seen)
+        return await asyncio.to_thread(load)
+
+    def _propose(self) -> None:
+        text = self._current.text if self._current else None
+        draft = Draft(text, text, self._seen, self._may_quote)
         for each in self._open:
             try:
                 each.tool.propose(each.args, draft)
             except ToolError as error:
                 respelling = self._ctx.respelling(each.args.path)
-                self.outcomes[each.call_id] = ToolError(f"{error}{respelling}")
-        return draft.text, draft.seen
+                self.outcomes[each] = ToolError(f"{error}{respelling}")
+        self._proposed, self._seen = draft.text, draft.seen
+        if draft.text and (isinstance(self._current, Notebook) or not self._current):
+            self._notebook = notebook.given_whole(self._path, draft.text, self._current)
+            if self._notebook and draft.text.lstrip().startswith("{"):
+                self._proposed = self._notebook.text
+        if self._open:
+            self._check()
 
-    def _rebase(self, old: TextFile | None, proposed: str, now: TextFile | None) -> str:
-        merged = diffs.merge(old.text, proposed, now.text) if old and now else None
-        if merged is None and now and old:
-            draft = Draft(now.text, now.text, seen="none")
-            try:
-                for each in self._open:
-                    each.tool.propose(each.args, draft)
-                merged = draft.text
-            except ToolError:
-                pass
+    def _rebase(self, now: TextFile | None) -> None:
+        old, proposed, merged = self._current, self._proposed, None
+        if old and now and proposed is not None and not self._notebook:
+            merged = diffs.merge(old.text, proposed, now.text)
+            if merged is None:
+                draft = Draft(now.text, now.text, seen="none")
+                with suppress(ToolError):
+                    for each in self._open:
+                        each.tool.propose(each.args, draft)
+                    merged = draft.text
         if merged is None:
             raise ToolError(
                 f"Conflict: {self._name} changed on disk while your edit was under review, and "
                 "the edit no longer fits. Nothing was written; read the file again."
             )
-        return merged
+        self._current, self._proposed, self._seen, self._moved = now, merged, "none", True
+        self._check()
 
-    def _diff(self, current: TextFile | None, proposed: str) -> FileDiff:
-        before = current.text if current else ""
-        refuse_markers(self._ctx, before, proposed)
+    def _check(self) -> None:
+        current, name = self._current, self._name
+        refuse_markers(self._ctx, current.text if current else "", self._proposed or "")
         if not current and (alike := ambiguity(self._path)):
-            raise ToolError(f"{self._name} was not created. {alike}")
-        check_writable(self._path, self._name)
-        (current or texts.EMPTY).encode(proposed)
+            raise ToolError(f"{name} was not created. {alike}")
+        if self.target != self._path and os.path.lexists(self.target):
+            raise ToolError(f"{name} was not moved: {self._ctx.shown(self.target)} exists.")
+        for path in {self._path, self.target}:
+            check_writable(path, self._ctx.shown(path))
+        self._encoded(self._proposed)
+
+    def _encoded(self, text: str | None) -> bytes | None:
+        return (
+            None if text is None else (self._notebook or self._current or texts.EMPTY).encode(text)
+        )
+
+    def _diff(self) -> FileDiff:
+        current, proposed = self._current, self._proposed
+        before = current.text if current else ""
         note = "changed on disk, so diffed again" if self._moved else ""
+        if self._notebook and current:
+            note = "the whole notebook is replaced, with its outputs and metadata"
         if self._holds_key(before):
             note = "it holds a model key, so undo cannot take this back"
-        change = "modify" if current else "create"
-        return diffs.diff_file(self._name, before, proposed, change=change, note=note)
+        change = "delete" if proposed is None else "modify" if current else "create"
+        diff = diffs.diff_file(self._name, before, proposed or "", change=change, note=note)
+        if self.target == self._path:
+            return diff
+        return replace(diff, path=self._ctx.shown(self.target), old_path=diff.path, change="rename")
+
+    @property
+    def _may_quote(self) -> bool:
+        return self._ctx.gate.allows(ReadPath(self._path))
+
+    @property
+    def _is_rewrite(self) -> bool:
+        """The model wrote every line, or none is left."""
+        return all(each.tool.name == WriteFile.name for each in self._open)
 
     def _holds_key(self, text: str) -> bool:
         return any(key in text for key in self._ctx.services.keys.values())
 
-    async def _ask(
-        self, verdict: Verdict, diff: FileDiff, current: TextFile | None
-    ) -> Answer | None:
+    async def _ask(self, diff: FileDiff) -> Answer | None:
         """None when the file changed first: the question is then withdrawn."""
-        title = f"{'Edit' if current else 'Create'} {self._name}"
+        title = f"{_VERBS[diff.change][0]} {_named(diff)}"
         asker, call_id = self._ctx.asker, self._open[0].call_id
         question = Approval("", "edit", title, files=(diff,), asker=asker, call_id=call_id)
         decisions = [each.decision for each in self._open]
 
         async def ask() -> Answer:
             await self._place.reach_front()
-            return await self._ctx.gate.ask(verdict, question, *decisions)
+            return await self._ctx.gate.ask(self._verdict, question, *decisions)
 
         asking = asyncio.create_task(ask())
         try:
             stamp = None
             while not (await asyncio.wait([asking], timeout=_POLL_SECONDS))[0]:
                 stamp, earlier = stamp_of(self._path), stamp
-                if stamp != earlier and _bytes(await self._load()) != _bytes(current):
+                if stamp != earlier and _bytes(await self._load()) != _bytes(self._current):
                     break
             return asking.result() if asking.done() else None
         finally:
             asking.cancel()
             await asyncio.wait([asking])
 
-    async def _apply(
-        self, current: TextFile | None, diff: FileDiff, answer: Answer, seen: Seen
-    ) -> None:
+    async def _apply(self, diff: FileDiff, answer: Answer) -> None:
         skipped = sorted(set(answer.skip_hunks))
         if not all(0 <= index < len(diff.hunks) for index in skipped):
             raise ToolError("The answer named a hunk that does not exist; nothing was written.")
@@ -199,22 +275,23 @@ class FileChange:
             await asyncio.to_thread(refuse_markers, self._ctx, diff.before, text)
         else:
             text = diffs.apply_hunks(diff, skipped)
-        nothing = text == diff.before and text != diff.after
+        nothing = text == diff.before != diff.after and diff.change != "rename"
         for each in self._open if text != diff.after else ():
             left_out = f"left out {len(skipped)} of {counted(len(diff.hunks), 'hunk')}"
             each.decision.change = left_out if answer.edited is None else "rewrote the text"
             each.decision.settle(not nothing, "user")
         if nothing:
             raise RefusedByUser("the user left out every hunk", answer.advice.strip())
-        data = await asyncio.to_thread((current or texts.EMPTY).encode, text)
-        async with self._ctx.journal.writing(self._path, _bytes(current), data):
+        is_deleted = diff.change == "delete" and not text
+        old = _bytes(self._current)
+        data = await asyncio.to_thread(self._encoded, None if is_deleted else text)
+        async with self._ctx.journal.writing(self._path, old, data, self.target):
             await asyncio.to_thread(
-                write_if_unchanged, self._path, _bytes(current), data, self._name
+                write_if_unchanged, self._path, old, data, self._name, self.target
             )
         # After a partial or rewritten edit the model's picture of the file is no longer exact.
-        self._ctx.reads.mark_seen(
-            self._path, texts.digest(data), seen if text == diff.after else "none"
-        )
+        seen = self._seen if text == diff.after and not is_deleted else "none"
+        self._ctx.reads.mark_seen(self.target, texts.digest(data or b""), seen)
         if self._holds_key(diff.before):
             self._ctx.notify(f"Undo does not cover {self._name}: it held a model key.", "warning")
         edited = answer.edited is not None
@@ -223,10 +300,9 @@ class FileChange:
     def _report(self, offered: FileDiff, text: str, edited: bool, skipped: list[int]) -> Result:
         whole = text == offered.after
         applied = offered if whole else diffs.diff_file(self._name, offered.before, text)
-        changed = ChangedFile(self._name, *diffs.line_counts(applied), offered.change)
+        changed = ChangedFile(offered.path, *diffs.line_counts(applied), offered.change)
         summary = f"+{changed.added} -{changed.removed}"
-        verb = "Created" if offered.change == "create" else "Edited"
-        report = f"{verb} {self._name} ({summary})."
+        report = f"{_VERBS[offered.change][1]} {_named(offered)} ({summary})."
         if edited and not whole:
             theirs = diffs.unified(diffs.diff_file(self._name, offered.after, text), context=1)
             report += f" The user changed your text first. From yours to what is on disk:\n{theirs}"
@@ -239,11 +315,35 @@ class FileChange:
                 f"Left out, not in the file:\n{diffs.unified(offered, skipped, context=0)}"
             )
             summary += f", {share}"
+        elif self._may_quote and not (self._ctx.in_script or self._is_rewrite):
+            report += _new_lines(offered, self._ctx.services.keys.redact)
         if self._moved:
             report += "\nSomeone else also changed this file meanwhile; their change was kept."
         report += self._ctx.respelling(self._open[0].args.path)
         report += "".join(f"\nThe user says: {each}" for each in self._comments if each)
         return Result(report, summary=summary, detail=diffs.unified(applied), changed=(changed,))
+
+
+def _named(diff: FileDiff) -> str:
+    return f"{diff.old_path} to {diff.path}" if diff.old_path else diff.path
+
+
+def _new_lines(diff: FileDiff, mask: Mask) -> str:
+    """As `read_file` would now number them. Of a long stretch, its two ends."""
+    lines, rows = with_lf(diff.after).split("\n"), list[str]()
+    for span in diffs.changed_lines(diff, context=1):
+        if len(rows) >= _MOST_ROWS:
+            rows.append(f"[Lines {span.start + 1} and on, with more changes, are left out.]")
+            break
+        numbers = (
+            [*span]
+            if len(span) <= 2 * _END_ROWS + 1
+            else [*span[:_END_ROWS], -1, *span[-_END_ROWS:]]
+        )
+        rows += (
+            "…" if n < 0 else f"{n + 1}\t{start_of(lines[n], _COLUMNS, mask)}" for n in numbers
+        )
+    return "".join(f"\n{row}" for row in rows)
 
 
 def _bytes(file: TextFile | None) -> bytes | None:

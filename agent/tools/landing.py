@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from ..gate.policy import Policy
 from ..protocol.approvals import Approval
 from ..protocol.errors import ToolError
 from ..protocol.messages import MOST_CHANGED, ChangedFile, Permission
-from ..protocol.text import counted, one_line
+from ..protocol.text import counted, listed, one_line
 from ..sandbox import git
 from ..sandbox.entries import ChangeSet, Entry, links_leaving, relative
 from ..state.context import SessionContext
@@ -67,6 +67,10 @@ class Lander:
         self._workspace = os.path.realpath(ctx.workspace)
         self._approved: set[str] = set()
         """A job that may write a file once may go on writing it."""
+
+    def beware(self, danger: str) -> None:
+        """What was typed into its terminal counts as a part of the command."""
+        self._terms = replace(self._terms, danger=self._terms.danger or danger)
 
     async def land(self, changes: ChangeSet, output: str, *, may_ask: bool = True) -> Outcome:
         outcome = self.outcome = Outcome()
@@ -254,11 +258,11 @@ class Lander:
         ]:
             paths = (relative(each, self._workspace) for each in noise)
             names = ("__pycache__" if each.endswith("/__pycache__") else each for each in paths)
-            told.append(f"Kept caches and ignored files: {_listed(dict.fromkeys(names))}.")
+            told.append(f"Kept caches and ignored files: {listed(dict.fromkeys(names))}.")
         for why, entries in outcome.left.items():
             told.append(f"Not landed, because {why}: {self._names(entries)}.")
         if spared:
-            names = _listed([relative(path, self._workspace) for path in spared])
+            names = listed([relative(path, self._workspace) for path in spared])
             told.append(f"Not deleted, because someone saved them meanwhile: {names}.")
         if outcome.refusal and outcome.refusal.guidance:
             told.append(outcome.refusal.guidance)
@@ -271,15 +275,9 @@ class Lander:
                 return f"git ({entry.note})"
             if entry.renamed_from:
                 return f"{entry.renamed_from.name(self._workspace)} → {name}"
-            return name + {"create": " (new)", "delete": " (deleted)"}.get(entry.change, "")
+            return ChangedFile(name, change=entry.change).named
 
-        return _listed([named(entry) for entry in entries[:_MOST_NAMED]], len(entries))
-
-
-def _listed(names: Collection[str], count: int = 0) -> str:
-    more = (count or len(names)) - _MOST_NAMED
-    shown = ", ".join(one_line(name, 200) for name in list(names)[:_MOST_NAMED])
-    return f"{shown} and {more:,} more" if more > 0 else shown
+        return listed([named(entry) for entry in entries[:_MOST_NAMED]], _MOST_NAMED, len(entries))
 
 
 def _worth_a_look(entry: Entry, policy: Policy) -> list[str]:

@@ -28,7 +28,7 @@ MARKER = re.compile(
     rf"{'|'.join(map(re.escape, _MASKS))}|\[(?:{'|'.join(_CUTS)})[^\]\n]{{0,600}}\]"
 )
 # As read_file and grep number lines.
-_ROW = re.compile(r"(?:\d+\t|(?P<path>[^:]+):\d+:)(?P<text>.*)")
+_ROW = re.compile(r"(?:\d+\t|(?P<path>[^:]+?)([:-])\d+\2)(?P<text>.*)")
 
 
 def refuse_markers(ctx: SessionContext, before: str, after: str) -> None:

@@ -30,8 +30,8 @@ class ReadArguments(PathArguments):
 
     spellings: ClassVar = {"start_line": "offset"}
     path: str = Field(min_length=1)  # pyright: ignore[reportGeneralTypeIssues]
-    offset: int = Field(default=1, description="First line")
-    limit: int = Field(default=2000, gt=0, description="Most lines")
+    offset: int = 1
+    limit: int = Field(default=2000, gt=0)
     column: int = Field(default=1, description="Start inside a long line")
 
     @classmethod
@@ -53,11 +53,27 @@ class GlobArguments(PathArguments):
 class GrepArguments(PathArguments):
     """The arguments of `grep`."""
 
-    spellings: ClassVar = {"include": "glob", "-i": "ignore_case", "query": "pattern"}
+    spellings: ClassVar = {
+        **dict.fromkeys(("-C", "context_lines"), "context"),
+        "include": "glob",
+        "-i": "ignore_case",
+        "query": "pattern",
+        "-l": "files_only",
+    }
     pattern: str = Field(min_length=1)
-    glob: str | None = Field(default=None, description="Only files like *.py")
+    glob: str | None = None
+    context: int = Field(default=0, ge=0, description="Lines around a match")
     ignore_case: bool = False
+    files_only: bool = False
     include_ignored: bool = False
+
+    @classmethod
+    def repair(cls, data: Json) -> Json:
+        if data.get("output_mode") in ("content", "files_with_matches"):
+            data.setdefault("files_only", data.pop("output_mode") != "content")
+        if sides := [data.pop(key) for key in ("-A", "-B") if isinstance(data.get(key), int)]:
+            data.setdefault("context", max(sides))
+        return data
 
 
 P = TypeVar("P", bound=PathArguments)
@@ -81,8 +97,8 @@ class ReadFile(_Reader[ReadArguments]):
 
     name = "read_file"
     description = (
-        "Read a text file as numbered lines (number, tab, text), a page at a time; "
-        "or an image or PDF."
+        "Read a file as numbered lines, or an image or PDF. A long one comes as an outline, "
+        "unless you give offset or limit, in lines."
     )
     arguments = ReadArguments
 
@@ -100,7 +116,10 @@ class ReadFile(_Reader[ReadArguments]):
         # As characters, a window's tokens are about a quarter of it.
         room = min(ctx.settings.limits.result_chars, max(2_000, ctx.route.window() or 10**9))
         where = args.offset, args.limit, room - 300, args.column
-        page = await asyncio.to_thread(read_page, path, args.path, *where, ctx.services.keys.redact)
+        mask, is_aimed = ctx.services.keys.redact, bool(args.model_fields_set - {"path"})
+        page = await asyncio.to_thread(
+            read_page, path, args.path, *where, mask, may_outline=not is_aimed
+        )
         lines, shows = max(0, page.last - page.first + 1), {"path": os.path.realpath(path)}
         ctx.reads.mark_read(path, page)
         if ctx.settings.context.skip_rereads and (note := _reread_note(ctx, shows["path"], page)):
@@ -114,7 +133,7 @@ def _reread_note(ctx: SessionContext, path: str, page: Page) -> str:
     count = max(0, page.last - page.first + 1)
     note = f"[Lines {page.first}-{page.last} are unchanged since you read them above.]"
     note = "\n".join([note, *rows[count:]])
-    if len(note) >= len(page.text):
+    if len(note) >= len(page.text) or "\nout:\t" in page.text:
         return ""
     wanted = {row.partition("\t")[0]: row for row in rows[:count]}
     for message in reversed(ctx.history.messages):
@@ -144,7 +163,7 @@ class Glob(_Reader[GlobArguments]):
     """The `glob` tool: the files whose paths match a pattern."""
 
     name = "glob"
-    description = "Find files by a pattern such as src/**/*.py. Honours .gitignore."
+    description = "Find files by a pattern such as src/**/*.py."
     arguments = GlobArguments
     max_files = listing.MAX_FILES
 
@@ -158,7 +177,7 @@ class Grep(_Reader[GrepArguments]):
     """The `grep` tool: the lines that match a regular expression."""
 
     name = "grep"
-    description = "Search file contents by regular expression. Honours .gitignore."
+    description = "Search files by regular expression."
     arguments = GrepArguments
     max_matches = search.MAX_MATCHES
     rows_only = False
@@ -171,6 +190,8 @@ class Grep(_Reader[GrepArguments]):
             ctx.workspace,
             glob=args.glob,
             ignore_case=args.ignore_case,
+            context=args.context,
+            files_only=args.files_only,
             hidden=ctx.gate.policy().hides_real,
             env=ctx.services.keys.child_env(),
             max_matches=self.max_matches,

@@ -155,7 +155,10 @@ async def restore(ctx: SessionContext, plan: Plan, redo_command: str = "/redo") 
             hint = "" if redo else f" {redo_command} takes this back."
             lines = [f"Restored {_some(named, 5)}.{hint}", *left, *warnings]
             did = "brought back your undone" if redo else "took back your"
-            told = f"The user {did} changes to: {_some(named, 30)}. Read before you edit these."
+            told = (
+                f"The user {did} changes of {plan.work.subject} to: {_some(named, 30)}. "
+                "Read before you edit these."
+            )
             ctx.history.note(" ".join([told, *warnings]), shown="\n".join(lines))
         if outcome.failed:
             again = f"The {plan.work.action} is not finished. Put that right, and run it again."

@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
@@ -30,11 +30,11 @@ from ..protocol.approvals import Approval
 from ..protocol.errors import SessionError, ToolError
 from ..protocol.events import ToolStarted
 from ..protocol.messages import HELD, MOST_CHANGED, Json, ToolCall, ToolMessage
-from ..protocol.text import counted, did_you_mean, one_line, valid_unicode
+from ..protocol.text import counted, did_you_mean, listed, one_line, valid_unicode
 from ..state.context import SessionContext
 from ..store.diagnostics import log
 from ..system.keys import without_keys
-from ..system.uncancellable import finish
+from ..system.uncancellable import finish, together
 from .arguments import json_object
 from .change import FileChange, Proposal
 from .markers import refuse_markers
@@ -126,6 +126,13 @@ class ToolRunner:
         assert pending.result
         return pending.result
 
+    async def report_part(self, ctx: SessionContext, use: ToolUse, result: Result) -> Result:
+        if not (use.writes and use.writes.exists()):
+            return result
+        result = await self._process(ctx, use, result)
+        await self._touched(use.writes)
+        return result
+
     async def _run_step(self, step: list[_Pending]) -> None:
         try:
             await self._ctx.jobs.sync()
@@ -138,10 +145,10 @@ class ToolRunner:
                     elif kind == "edit":
                         files = _by_file(part)
                         _line_up([edits[0] for edits in files.values()])
-                        await _together(self._change(*each) for each in files.items())
+                        await together(self._change(*each) for each in files.items())
                     else:
                         _line_up(part)
-                        await _together(map(self._run_one, part))
+                        await together(map(self._run_one, part))
                     await self._show_jobs(part)
         except asyncio.CancelledError:
             for pending in step:
@@ -180,7 +187,8 @@ class ToolRunner:
     ) -> _Pending:
         pending.tool = tools.get(pending.call.name)
         # A file gets what the model wrote; no process or server gets a model key.
-        withheld = () if isinstance(pending.tool, FileTool) else self._ctx.services.keys.values()
+        writes_text = pending.tool and pending.tool.writes_text
+        withheld = () if writes_text else self._ctx.services.keys.values()
         arguments = without_keys(pending.call.arguments, withheld)
         pending.held_key = arguments != pending.call.arguments
         call = pending.call = replace(pending.call, arguments=valid_unicode(arguments))
@@ -197,10 +205,11 @@ class ToolRunner:
             pending.tool, pending.args = pending.tool.resolve(pending.tool.parse(pending.given))
             if not self._ctx.may_use(pending.tool.name):
                 raise ToolError(f"{pending.tool.name} is not among this agent's tools.")
+            pending.target = pending.tool.target(pending.args) or pending.target
             pending.ignored = _ignored(pending.tool, pending.given, pending.args)
             if pending.ignored and pending.nested:  # a script would take the remark for data
                 raise ToolError(f"{pending.ignored}; nothing was run.")
-            if pending.held_key and isinstance(pending.tool, FileTool):
+            if pending.held_key and pending.tool.writes_text:
                 raise ToolError(_HELD_KEY)
             pending.action = pending.tool.action(pending.args, self._ctx)
         except ToolError as error:
@@ -307,6 +316,8 @@ class ToolRunner:
         result = replace(
             result, text=preface + result.text, changed=result.changed or so_far.changed
         )
+        if watch and so_far.changed:
+            result = _naming_changes(result)
         if not (result.wants_writes and isinstance(action, RunCommand)):
             return result
         pending.action = replace(action, where="writing")
@@ -337,21 +348,20 @@ class ToolRunner:
         change = FileChange(batch[0].ctx, path, proposals, batch[0].place)
         failure: Exception | None = None
         try:
-            await self._ctx.secrets.notice(path)
+            await change.prepare()
             await change.run()
-            await self._ctx.secrets.notice(path)
             # Calls that were reviewed together made one change, which the first of them reports.
-            done = [p for p in batch if isinstance(change.outcomes[p.call.id], Result)]
-            for pending in (p for p in batch if p not in done[1:]):
-                outcome = change.outcomes[pending.call.id]
-                change.outcomes[pending.call.id] = await self._processed(pending, outcome)
+            done = [each for each in proposals if isinstance(change.outcomes[each], Result)]
+            for pending, each in zip(batch, proposals, strict=True):
+                if each not in done[1:]:
+                    change.outcomes[each] = await self._processed(pending, change.outcomes[each])
         except SessionError:
             raise
         except Exception as error:
             failure = error
         finally:
-            for pending in batch:
-                if outcome := change.outcomes.get(pending.call.id, failure):
+            for pending, each in zip(batch, proposals, strict=True):
+                if outcome := change.outcomes.get(each, failure):
                     self._conclude(pending, outcome)
             batch[0].place.leave()
         await self._after(batch[0])
@@ -411,6 +421,14 @@ class ToolRunner:
         self._ended(ctx, call_outcome(message, outcome))
 
 
+def _naming_changes(result: Result) -> Result:
+    remark = f"\n[Changed: {listed([each.named for each in result.changed])}.]"
+    detail = result.detail and result.detail + remark
+    return replace(
+        result, text=result.text + remark, remarks=result.remarks + remark, detail=detail
+    )
+
+
 def _without_keys(result: ToolMessage, ctx: SessionContext) -> ToolMessage:
     texts = (result.text, result.target, result.detail)
     text, target, detail = (valid_unicode(ctx.services.keys.redact(each)) for each in texts)
@@ -422,19 +440,6 @@ def _ignored(tool: Tool[Any], given: Json, args: Any) -> str:
         return ""
     known = ", ".join(tool.parameters().get("properties", ())) or "none"
     return f"{tool.name} has no argument {names} (it takes {known})"
-
-
-async def _together(work: Iterable[Awaitable[None]]) -> None:
-    """Run all at once. However this ends, none is still running afterwards."""
-    tasks = [asyncio.ensure_future(each) for each in work]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        if running := [task for task in tasks if not task.done()]:
-            for task in running:
-                if not task.cancelling():
-                    task.cancel()
-            await finish(asyncio.wait(running))
 
 
 def _line_up(batch: list[_Pending]) -> None:
@@ -455,6 +460,7 @@ def _question(pending: _Pending, ctx: SessionContext) -> Approval:
     if isinstance(action, RunCommand):
         titles = {"outside": "Run outside the sandbox", "writing": "Run it with writes allowed"}
         title = titles.get(action.where, "Run a command")
+        title = f"Type into {one_line(action.typed_into, 60)}" if action.typed_into else title
         return Approval("", "command", title, text=action.command, call_id=call.id)
     title = f"Use {action.name if isinstance(action, UseTool) else call.name}"
     if isinstance(action, ReachHost):

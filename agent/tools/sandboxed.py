@@ -30,7 +30,7 @@ from .tool import Call, Result
 
 async def placed(ctx: SessionContext, action: RunCommand) -> RunCommand:
     """The action, with the place where it will really run."""
-    if action.where not in ("sandbox", "outside"):
+    if action.where not in ("sandbox", "outside") or action.typed_into:
         return action
     if ctx.gate.level == "full":
         return replace(action, where="machine")
@@ -116,9 +116,8 @@ class SandboxedCall:
         if landings:
             outcome = await landings.land(may_ask=job.process.returncode is not None)
             if outcome.waiting:
-                remarks.append(
-                    "Its changes that need approval are reviewed when it ends by itself."
-                )
+                when = "it ends" if job.terminal else "it ends by itself"
+                remarks.append(f"Its changes that need approval are reviewed when {when}.")
         return self._told(replace(result, ongoing=not self.is_rehearsal), outcome, remarks)
 
     def note_interruption(self) -> None:
@@ -208,6 +207,7 @@ class _JobLandings:
             if may_ask:
                 self._snapshots.forget(self._waiting)
                 self._waiting.clear()
+            self._lander.beware(self._job.danger)
             folder = self._run.new_folder()
             try:
                 changes = await self._call.sort(
@@ -236,7 +236,8 @@ class _JobLandings:
             job, because = self._job, self._run.killed_because
             if because:
                 self._note(f"The sandbox stopped it, because {because}.")
-            if not (because or job.stopped or (job.process.returncode or 0) < 0):
+            is_cut_short = job.stopped or (job.process.returncode or 0) < 0
+            if not because and (job.was_idle or not is_cut_short):
                 self._tell(await self.land(may_ask=True))
             elif self._waiting:
                 self._note("It was stopped, so its changes that waited for approval did not land.")

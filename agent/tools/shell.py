@@ -4,32 +4,38 @@ import asyncio
 import os
 import signal
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
 from ..gate.actions import Action, RunCommand
 from ..protocol.messages import ToolStatus
 from ..state.context import SessionContext
-from ..state.jobs import Job
+from ..state.jobs import LOOK_SECONDS, Job
 from ..system.git import without_hooks
 from ..system.uncancellable import finish
+from . import prompts
 from .live_output import LiveOutput
 from .passes import without_passes
+from .patching import IN_SHELL, ApplyPatch, PatchArguments
 from .sandboxed import SandboxedCall
-from .tool import Arguments, Call, Result, TypedTool
+from .tool import Arguments, Call, Result, Tool, TypedTool
 
 # Long enough to catch a command that fails at once, so the model need not come back to look.
 _FIRST_LOOK = 0.3
+_FLOOD_BYTES = 100_000
+_PATIENCE = 3
+"""Seconds until a program that only seems to ask is taken to."""
 
 
 class ShellArguments(Arguments):
     """The arguments of `run_shell`."""
 
-    spellings: ClassVar = {"cmd": "command", "run_in_background": "background"}
+    spellings: ClassVar = {"cmd": "command", "run_in_background": "background", "tty": "terminal"}
     command: str = Field(min_length=1)
     timeout: float | None = Field(default=None, gt=0, description="Seconds; default 120")
     background: bool = False
+    terminal: bool = False
     sandbox: bool = Field(default=True, description="false asks the user; only if a result says so")
 
 
@@ -38,14 +44,19 @@ class RunShell(TypedTool[ShellArguments]):
 
     name = "run_shell"
     description = (
-        "Run a bash command in the workspace root; no state carries over, and there is no stdin. "
-        "Returns its output and exit code. Use background for servers and watchers."
+        "Run a bash command in the workspace root; no state carries over. Use background for "
+        "servers, and terminal for a program that asks, such as a REPL: it goes on as a job."
     )
     arguments = ShellArguments
 
     def __init__(self, shell: str | None = None) -> None:
         """`shell`: the user's own, for a command that they typed."""
         self._shell = shell
+
+    def resolve(self, args: ShellArguments) -> tuple[Tool[Any], Any]:
+        if self._shell is None and IN_SHELL.fullmatch(args.command):
+            return ApplyPatch(), PatchArguments(input=args.command)
+        return self, args
 
     def action(self, args: ShellArguments, ctx: SessionContext) -> Action:
         return RunCommand(args.command, where="sandbox" if args.sandbox else "outside")
@@ -66,6 +77,7 @@ class RunShell(TypedTool[ShellArguments]):
     async def _run(
         self, args: ShellArguments, call: Call, command: str, sandboxed: SandboxedCall | None
     ) -> Result:
+        assert isinstance(call.action, RunCommand)
         ctx = call.ctx
         # The rest of the limit is for the lines that are added to the output.
         limit = ctx.settings.limits.result_chars - 400
@@ -79,7 +91,9 @@ class RunShell(TypedTool[ShellArguments]):
             revealed=ctx.secrets.revealed(call.id),
             git=ctx.secrets.git_output(call.id, command),
             contain=sandboxed.start if sandboxed else None,
+            terminal=args.terminal,
         )
+        job.where = call.action.where
         live = LiveOutput(call, writes_files=_writes_files(call, sandboxed))
         job.on_output = live.show
         try:
@@ -87,18 +101,24 @@ class RunShell(TypedTool[ShellArguments]):
                 async with asyncio.timeout(_FIRST_LOOK if args.background else timeout) as clock:
                     if sandboxed and not args.background:
                         sandboxed.network.clock = clock
-                    survivors = await job.shell_exit()
+                    asks = await _asks_before_exit(job)
             except TimeoutError:
-                if args.background:
-                    return await _kept(job, call, "Started", sandboxed)
-                await job.stop()
-                await _learn_secrets(job, call, sandboxed)
+                if args.background or job.terminal:
+                    return await _kept(
+                        job, call, "Started" if args.background else "It runs on", sandboxed
+                    )
                 ending = f"Timed out after {timeout:g} s and was stopped."
                 ending += "" if job.began else f" {self._shell} was still in its start-up files."
-                result = _result(job, ending, "error", "timed out")
-                return (
-                    await sandboxed.settle(job, result, has_finished=False) if sandboxed else result
-                )
+                return await _stopped(job, call, ending, "timed out", sandboxed)
+            if asks and job.terminal:
+                return await _kept(job, call, "It waits for input", sandboxed)
+            if asks and job.bytes > _FLOOD_BYTES and prompts.keeps_asking(job.capture.text()):
+                ending = "It keeps asking for input, but has no terminal, so it was stopped."
+                return await _stopped(job, call, ending, "wants input", sandboxed)
+            if asks:
+                start = f"It seems to wait for input, but has no terminal. {prompts.USE_A_TERMINAL}"
+                return await _kept(job, call, f"{start} For now it runs on", sandboxed)
+            survivors = await job.shell_exit()
             code = job.process.returncode or 0
             if not job.began:
                 await job.stop()
@@ -114,9 +134,13 @@ class RunShell(TypedTool[ShellArguments]):
             ending = f"Exit code {code}"
             if code < 0:
                 ending += f", ended by a signal: {signal.strsignal(-code)}"
-            result = _result(job, ending, "error" if code else "ok", f"exit {code}" if code else "")
+            result = _result(
+                job, call, ending, "error" if code else "ok", f"exit {code}" * bool(code)
+            )
             result = replace(result, exit_code=code)
-            result = result if call.nested else await _folded(result, job, ctx, limit)
+            result = (
+                result if call.nested or job.terminal else await _folded(result, job, ctx, limit)
+            )
             return (
                 await sandboxed.settle(job, result, has_finished=code >= 0) if sandboxed else result
             )
@@ -126,6 +150,47 @@ class RunShell(TypedTool[ShellArguments]):
         finally:
             live.stop()
             ctx.jobs.refresh()
+
+
+async def _asks_before_exit(job: Job) -> bool:
+    """Wait for the shell's end, or until the program wants an answer."""
+    exited, size, times = asyncio.ensure_future(job.process.wait()), 0, 0
+    try:
+        while not (await asyncio.wait([exited], timeout=LOOK_SECONDS if job.terminal else 1))[0]:
+            if job.terminal:
+                # One that redraws all the time, such as `top`, is never quiet.
+                times = times + 1 if job.terminal.is_full_screen else 0
+                if await job.waits_for_keys() or times * LOOK_SECONDS >= _PATIENCE:
+                    return not exited.done()
+            else:
+                output, was_quiet, size = job.capture.text(), job.bytes == size, job.bytes
+                asks = was_quiet and prompts.ends_in_question(output)
+                times = times + 1 if asks or prompts.keeps_asking(output) else 0
+                if times >= _PATIENCE:
+                    return True
+        return False
+    finally:
+        exited.cancel()
+
+
+async def _stopped(
+    job: Job, call: Call, ending: str, summary: str, sandboxed: SandboxedCall | None
+) -> Result:
+    await job.stop()
+    await _learn_secrets(job, call, sandboxed)
+    result = _result(job, call, ending, "error", summary)
+    return await sandboxed.settle(job, result, has_finished=False) if sandboxed else result
+
+
+def unread_output(job: Job, call: Call, typed: str = "") -> str:
+    """What a command has printed or drawn since the model last saw it."""
+    text, ctx = job.unread(), call.ctx
+    if job.terminal is None:
+        return text
+    text = ctx.secrets.git_output(call.id, f"{job.command}\n{typed}").feed(text, final=True)
+    revealed = ctx.secrets.revealed(call.id)
+    room = ctx.settings.limits.result_chars - 400
+    return ctx.outputs.clip(ctx.services.keys.redact(text, revealed), room, revealed)
 
 
 def _writes_files(call: Call, sandboxed: SandboxedCall | None) -> bool:
@@ -154,7 +219,7 @@ async def _folded(result: Result, job: Job, ctx: SessionContext, limit: int) -> 
         return result
     if (text := without_passes(result.text)) == result.text:
         return result
-    output, _, ending = text.rpartition("\n")
+    output, ending = text.removesuffix(result.remarks).removesuffix("\n"), result.remarks
     # Folded before it is cut, so that a failure among thousands of passes is still seen.
     if whole := await asyncio.to_thread(job.capture.whole):
         output = ctx.outputs.clip((await asyncio.to_thread(without_passes, whole)).rstrip(), limit)
@@ -171,15 +236,19 @@ async def _kept(job: Job, call: Call, start: str, sandboxed: SandboxedCall | Non
     call.ctx.jobs.keep(job)
     group = f" (process group {job.process.pid})" if job.process.pid else ""
     ending = (
-        f"{start} as background job {job.number}{group}. Its output "
-        f"goes to {job.capture.path}. To wait for it or stop it, open the skill `jobs`."
+        f"{start} as background job {job.number}{group}. Its output goes to {job.capture.path}."
     )
+    if job.terminal:
+        ending = f"{start}, as job {job.number}. Use `job` to type, wait or stop."
     status = "error" if job.process.returncode else "ok"
-    result = replace(_result(job, ending, status, f"job {job.number}"), ongoing=True)
+    result = replace(_result(job, call, ending, status, f"job {job.number}"), ongoing=True)
     return await sandboxed.keep(job, result) if sandboxed else result
 
 
-def _result(job: Job, ending: str, status: ToolStatus, summary: str) -> Result:
-    output = job.capture.text().rstrip()
+def _result(job: Job, call: Call, ending: str, status: ToolStatus, summary: str) -> Result:
+    printed, output = job.capture.text(), unread_output(job, call)
     remark = f"[{ending}]" if output else f"[No output. {ending}]"
+    is_over = not (job.terminal or job.running)
+    if is_over and prompts.wanted_input(job.command, printed, failed=status == "error"):
+        remark += f"\n[It wanted input, and had no terminal. {prompts.USE_A_TERMINAL}]"
     return Result(f"{output}\n{remark}" if output else remark, status, summary, remarks=remark)

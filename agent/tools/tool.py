@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, 
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from ..gate.actions import Action, Decision, Terms, UseTool
+from ..gate.actions import Action, Decision, Terms, ToolUse, UseTool
 from ..gate.gate import Refused
 from ..models.provider import ToolSpec
 from ..protocol.errors import ToolError
@@ -112,6 +112,10 @@ class NestedRunner(Protocol):
         self, call: ToolCall, tools: Mapping[str, "Tool[Any]"], ctx: SessionContext
     ) -> ToolMessage: ...
 
+    async def report_part(self, ctx: SessionContext, use: ToolUse, result: Result) -> Result:
+        """Let the plugins see one file's result, of a call that changes several."""
+        ...
+
 
 @dataclass(frozen=True)
 class Call:
@@ -148,6 +152,8 @@ class Tool(ABC, Generic[A]):
     """Neighbouring calls of such tools run at once, although they may change things."""
     routine = False
     """Its write needs no question at `ask`; it is shown, and can be undone."""
+    writes_text = False
+    """Its arguments go into files, and to no process or server."""
 
     @abstractmethod
     def parameters(self) -> Json: ...
@@ -166,6 +172,14 @@ class Tool(ABC, Generic[A]):
     async def run(self, args: A, call: Call) -> Result:
         """Every tool has this, except those that only propose an edit or stand for another."""
         raise NotImplementedError
+
+    def is_offered(self, ctx: SessionContext) -> bool:
+        """Whether requests list it. One that is not listed can still be called."""
+        return True
+
+    def target(self, args: A) -> str:
+        """What the call is about, where no single argument says that."""
+        return ""
 
     def resolve(self, args: A) -> "tuple[Tool[Any], Any]":
         """The tool that is really judged and run, with its arguments."""

@@ -1,5 +1,6 @@
 """`write_file` and `edit_file`. They only propose text; `change.py` reviews and writes it."""
 
+import re
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
@@ -18,6 +19,15 @@ from ..state.reads import Seen
 from .markers import MARKER, way_round
 from .tool import Arguments, TypedTool, as_list
 
+_TRAINED_ON_PATCHES = re.compile(r"gpt-(4\.1|[5-9]|oss)|codex|(^|/)o[34]\b", re.IGNORECASE)
+
+
+def prefers_patches(ctx: SessionContext) -> bool:
+    """Whether `apply_patch` is offered in place of `edit_file`."""
+    provider = ctx.route.provider()
+    is_trained = provider is not None and _TRAINED_ON_PATCHES.search(provider.model) is not None
+    return is_trained and ctx.may_use("apply_patch") and ctx.may_use(EditFile.name)
+
 
 @dataclass
 class Draft:
@@ -28,6 +38,8 @@ class Draft:
     text: str | None
     seen: Seen
     """How much of `base` the model has seen."""
+    may_quote: bool = False
+    """Whether the model may read the file, and so be shown its lines."""
 
     def require_seen(self, name: str, what: str) -> None:
         if self.base is not None and self.seen == "none":
@@ -114,6 +126,8 @@ F = TypeVar("F", bound=FileArguments)
 class FileTool(TypedTool[F]):
     """A tool that proposes a file's new text, and leaves review and writing to `FileChange`."""
 
+    writes_text = True
+
     def action(self, args: F, ctx: SessionContext) -> Action:
         return WritePath(ctx.locate(args.path))
 
@@ -147,11 +161,13 @@ class EditFile(FileTool[EditArguments]):
 
     name = "edit_file"
     description = (
-        "Change a file; the edits apply all or none. Each is {old, new}, where old is the exact "
-        "text without line numbers and is unique unless all is true; or {start_line, end_line, "
-        "new}, inclusive, in a file that you have just read."
+        "Change a file; edits apply all or none. Each is {old, new}: old is exact text, unique "
+        "unless all. Or {start_line, end_line, new}, inclusive, in a file you have just read."
     )
     arguments = EditArguments
+
+    def is_offered(self, ctx: SessionContext) -> bool:
+        return not prefers_patches(ctx)
 
     def propose(self, args: EditArguments, draft: Draft) -> None:
         if draft.text is None or draft.base is None:
@@ -160,11 +176,12 @@ class EditFile(FileTool[EditArguments]):
             edit.require_known(draft.text, draft.base if draft.seen == "part" else "")
         changes: list[Any] = [edit.change() for edit in args.edits]
         if not any(isinstance(change, ReplaceLines) for change in changes):
-            draft.text = apply_edits(draft.text, changes)
+            draft.text = apply_edits(draft.text, changes, may_quote=draft.may_quote)
             return
         draft.require_seen(args.path, "edited by line number")
         # The model wrote these numbers before it saw what this step's earlier edits did.
-        merged = merge(draft.base, draft.text, apply_edits(draft.base, changes))
+        edited = apply_edits(draft.base, changes, may_quote=draft.may_quote)
+        merged = merge(draft.base, draft.text, edited)
         if merged is None:
             raise ToolError(
                 "These lines overlap an earlier edit of this step; nothing was written."

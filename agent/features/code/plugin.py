@@ -70,7 +70,7 @@ class RunCode(TypedTool[CodeArguments]):
         except ImportError:
             advice = f"Tell the user to {extra_advice('code')}; use other tools."
             raise ToolError(f"run_code is not installed. {advice}") from None
-        script = Script(call, self.name, self._plugin.tools_for(call.ctx))
+        script = Script(call, self.name, self._plugin.callable_by(call.ctx))
         return await script.run(args.code, args.timeout)
 
 

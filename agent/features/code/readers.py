@@ -8,11 +8,14 @@ from ...files import listing
 from ...files import text as texts
 from ...files.lookalikes import missing_error
 from ...protocol.approvals import split_lines
+from ...protocol.errors import ToolError
+from ...protocol.messages import Json
 from ...protocol.text import counted, with_lf
 from ...tools.reading import (
     Glob,
     GlobArguments,
     Grep,
+    GrepArguments,
     ReadArguments,
     ReadFile,
     cleared_path,
@@ -54,12 +57,17 @@ class AllMatches(Grep):
     max_matches = _MOST
     rows_only = True
 
+    async def run(self, args: GrepArguments, call: Call) -> Result:
+        if args.context:
+            raise ToolError("In a script, grep gives no `context`; read the file for that.")
+        return await super().run(args, call)
+
 
 READERS = {tool.name: tool for tool in (WholeFile(), AllPaths(), AllMatches())}
 
 
-def as_value(tool: str, text: str) -> Any:
-    if tool == Glob.name:
+def as_value(tool: str, arguments: Json, text: str) -> Any:
+    if tool == Glob.name or (tool == Grep.name and arguments.get("files_only")):
         return text.split("\n") if text else []
     if tool == Grep.name:
         rows = map(_MATCH.match, text.split("\n"))

@@ -114,6 +114,6 @@ class Script:
             result = await asyncio.shield(task)
             if result.status != "ok":
                 raise (PermissionError if result.status == "refused" else RuntimeError)(result.text)
-            return as_value(name, result.text)
+            return as_value(name, arguments, result.text)
 
         return function

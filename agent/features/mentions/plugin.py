@@ -144,8 +144,7 @@ async def _content(ctx: SessionContext, path: Path, name: str) -> str:
     if path.is_dir():
         return await asyncio.to_thread(list_folder, path.resolve(), ctx.workspace, name)
     room = ctx.settings.limits.result_chars
-    page = await asyncio.to_thread(
-        read_page, path, name, 1, 2000, room, 1, ctx.services.keys.redact
-    )
+    mask = ctx.services.keys.redact
+    page = await asyncio.to_thread(read_page, path, name, 1, 2000, room, 1, mask, may_outline=True)
     ctx.reads.mark_read(path, page)
     return page.text

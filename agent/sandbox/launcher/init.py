@@ -5,6 +5,7 @@ so its supervisor does that.
 """
 
 import errno
+import fcntl
 import os
 import resource
 import select
@@ -12,6 +13,7 @@ import shutil
 import signal
 import socket
 import stat
+import termios
 import time
 from contextlib import suppress
 from typing import NoReturn
@@ -27,7 +29,7 @@ _COUNT_SECONDS = 0.25
 _NOT_STARTED = 127
 
 
-def run(launch: Launch, channel: socket.socket, stdin: int | None, output: int) -> None:
+def run(launch: Launch, channel: socket.socket, output: int) -> None:
     """Every module must be imported by now: Python's files vanish."""
     linux.die_with_parent()
     most_tasks = launch["most_processes"] * _THREADS_PER_PROCESS
@@ -44,7 +46,7 @@ def run(launch: Launch, channel: socket.socket, stdin: int | None, output: int) 
     _lower_limit(resource.RLIMIT_FSIZE, launch["largest_file"])
     ours, theirs = wire.pair()
     if (shell := os.fork()) == 0:
-        _become_command(launch, theirs, stdin, output)
+        _become_command(launch, theirs, output)
     theirs.close()
     os.close(output)
     os.chdir("/")
@@ -79,12 +81,12 @@ def _lower_limit(kind: int, most: int) -> None:
     resource.setrlimit(kind, (soft, hard))
 
 
-def _become_command(
-    launch: Launch, to_init: socket.socket, stdin: int | None, output: int
-) -> NoReturn:
+def _become_command(launch: Launch, to_init: socket.socket, output: int) -> NoReturn:
     try:
         os.setsid()
-        os.dup2(os.open(os.devnull, os.O_RDONLY) if stdin is None else stdin, 0)
+        if os.isatty(output):
+            fcntl.ioctl(output, termios.TIOCSCTTY, 0)
+        os.dup2(output if os.isatty(output) else os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(output, 1)
         os.dup2(output, 2)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):

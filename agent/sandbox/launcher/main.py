@@ -96,9 +96,7 @@ def _fork(work: Callable[[], object]) -> int:
         os._exit(1)
 
 
-def _supervise(
-    control: socket.socket, to_transom: int, spec: int, output: int, stdin: int | None = None
-) -> None:
+def _supervise(control: socket.socket, to_transom: int, spec: int, output: int) -> None:
     """Outlives the sandbox, so the channel closes only when every process in it is dead."""
     control.close()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -122,7 +120,7 @@ def _supervise(
             linux.adopt_orphans()
         else:
             linux.unshare(linux.NEW_PIDS)
-        first = _fork(lambda: reporting(lambda: init.run(launch, channel, stdin, output)))
+        first = _fork(lambda: reporting(lambda: init.run(launch, channel, output)))
         os.close(output)
         poll = select.poll()
         poll.register(os.pidfd_open(first), select.POLLIN)

@@ -92,12 +92,12 @@ async def test_the_report_counts_by_model_with_side_requests_until_a_reset(works
 async def test_tools_are_listed_by_source_whether_open_or_closed(workspace):
     async with running(workspace) as driver:
         closed = await driver.slash("/tools")
-        await driver.use("use_skill", name="jobs")
+        await driver.use("use_skill", name="run-code")
         opened = await driver.slash("/tools")
     assert re.search(r"^core: about [\d,]+ tokens\n  read_file +\d+$", closed, re.M)
     assert re.search(r"^memory: .*\n  memory_read", closed, re.M)
-    assert re.search(r"^skill jobs \(closed\): about \d+ tokens\n  job_output", closed, re.M)
-    assert "skill jobs: about" in opened and opened.count("job_output") == 1
+    assert re.search(r"^skill run-code \(closed\): about \d+ tokens\n  run_code", closed, re.M)
+    assert "skill run-code: about" in opened and opened.count("run_code") == 1
 
 
 async def test_the_cost_limit_pauses_and_going_on_grants_as_much_again(workspace):

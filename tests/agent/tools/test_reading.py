@@ -30,7 +30,7 @@ async def test_an_added_folder_counts_as_inside(workspace, tmp_path):
 async def test_no_result_is_larger_than_the_limit(workspace):
     (workspace / "a.txt").write_text("some words on a line\n" * 1000)
     async with running(workspace, limits={"result_chars": 2000}) as agent:
-        page = await agent.use("read_file", path="a.txt")
+        page = await agent.use("read_file", path="a.txt", offset=1)
         found = await agent.use("grep", pattern="words")
     assert 1000 < len(page.text) <= 2000
     assert 1000 < len(found.text) <= 2000

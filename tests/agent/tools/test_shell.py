@@ -81,19 +81,6 @@ asyncio.run(main())
     await until(lambda: not lives(pid))
 
 
-async def test_the_model_reads_and_stops_a_job_through_the_jobs_skill(agent, workspace):
-    command = "echo $$; until [ -e go ]; do sleep 0.02; done; echo later; sleep 300"
-    await agent.use("run_shell", command=command, background=True)
-    job = agent.ctx.jobs.find(1)
-    assert "job_output" not in [tool.name for tool in agent.model.requests[-1].tools]
-    await agent.use("use_skill", name="jobs")
-    (workspace / "go").touch()
-    await until(lambda: "later" in job.capture.text())
-    assert (await agent.use("job_output", job=1)).text.endswith("later\n[Job 1: running]")
-    assert "stopped" in (await agent.use("job_stop", job=1)).text
-    assert not lives(job.process.pid)
-
-
 async def test_the_end_of_a_job_is_told_to_user_and_model(agent, workspace):
     command = "until [ -e go ]; do sleep 0.02; done; exit 4"
     await agent.use("run_shell", command=command, background=True)

@@ -104,7 +104,7 @@ async def test_a_resumed_session_hears_what_changed_while_it_was_closed(home, wo
     write_skill(home / "skills", "kept", "old text")
     async with running(workspace) as driver:
         await driver.use("use_skill", name="kept")
-        await driver.use("use_skill", name="jobs")
+        await driver.use("use_skill", name="schedule")
         session, system = driver.session.id, driver.model.requests[0].system
     write_skill(home / "skills", "kept", "new text")
     write_skill(home / "skills", "added")
@@ -115,7 +115,7 @@ async def test_a_resumed_session_hears_what_changed_while_it_was_closed(home, wo
         assert "- added:" in added and "kept" not in added
         assert "new text" in changed
         assert driver.model.requests[0].system == system
-        assert "job_output" in offered(driver)
+        assert "schedule" in offered(driver)
 
 
 async def test_an_open_skill_that_left_the_context_is_given_again(home, workspace):

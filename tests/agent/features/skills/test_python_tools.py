@@ -209,11 +209,11 @@ async def test_the_fixed_tool_keeps_the_list_and_the_gate_judges_the_inner_one(h
 
 async def test_a_setting_releases_tools_after_each_turn(workspace):
     async with running(workspace, skills={"release_each_turn": True}) as driver:
-        await driver.use("use_skill", name="jobs")
-        assert "job_stop" in offered(driver)
+        await driver.use("use_skill", name="web")
+        assert "web_fetch" in offered(driver)
         await driver.turn("done")
-        assert "job_stop" not in offered(driver)
-        assert "jobs was put away" in driver.notes[0]
+        assert "web_fetch" not in offered(driver)
+        assert "web was put away" in driver.notes[0]
 
 
 async def test_reloading_leaks_no_descriptors_or_processes(home, workspace):

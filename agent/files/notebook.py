@@ -1,0 +1,231 @@
+"""A Jupyter notebook as the text of its cells, and changed cells as its JSON again."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+from ..protocol.approvals import split_lines
+from ..protocol.errors import ToolError
+from ..protocol.messages import Json
+from ..protocol.text import counted, one_line, overwritten, plain
+from .edits import adopt_style
+from .text import EMPTY, TextFile
+
+_KINDS = ("code", "markdown", "raw")
+_BLANK = '{\n "cells": [],\n "metadata": {},\n "nbformat": 4,\n "nbformat_minor": 5\n}\n'
+_HEADING = r"\[(code|markdown|raw)\](?: cell (\d{1,9}))?[ \t\r]*(?:\n|\Z)"
+_FILLER = re.compile(r"[\s,:]*")
+_DECODER = json.JSONDecoder()
+
+
+class BrokenNotebookError(ValueError):
+    """The text is no notebook. The message says why."""
+
+
+class _Cell(NamedTuple):
+    kind: str
+    source: str
+    value: Json
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Notebook(TextFile):
+    """`text` is each cell's source under a line such as `# %% [code] cell 3`."""
+
+    file: TextFile
+    cells: tuple[_Cell, ...]
+    span: tuple[int, int]
+    """Of the list of cells, in `file.text`."""
+    mark: str
+    """Begins a cell's line, and no line of any source."""
+    has_ids: bool
+
+    @property
+    def about(self) -> str:
+        return (
+            f"[A notebook of {counted(len(self.cells), 'cell')}; edit it as this text. A line "
+            f"`{self.mark} [code]` or `{self.mark} [markdown]` starts a new cell.]"
+        )
+
+    def outputs(self) -> dict[int, list[str]]:
+        """Each cell's outputs, whole, by the number of its last line."""
+        found: dict[int, list[str]] = {}
+        line = 0
+        for cell in self.cells:
+            line += 1 + len(split_lines(f"{cell.source}\n"))
+            outputs = _list(cell.value.get("outputs"))
+            if text := "\n".join(_output(each).rstrip() for each in outputs).strip("\n"):
+                found[line] = text.split("\n")
+        return found
+
+    def encode(self, new_text: str) -> bytes:
+        """Only the sources that changed, and the cells that came or went, are written anew."""
+        if new_text == self.text:
+            return self.data
+        text, (start, end) = self.file.text, self.span
+        if self.cells:
+            lead, trail = text[start + 1 : self.cells[0].start], text[self.cells[-1].end : end - 1]
+        else:
+            lead, trail = "\n  ", "\n "
+        gap = text[self.cells[0].end : self.cells[1].start] if self.cells[1:] else f",{lead}"
+        unused, written = dict(enumerate(self.cells, 1)), list[str]()
+        for kind, number, source in self._parse(new_text):
+            old = unused.pop(number, None)
+            if old and old.kind == kind:
+                written.append(self._with_source(old, source))
+            else:
+                written.append(self._new_cell(kind, source, old, lead))
+        cells = f"[{lead}{gap.join(written)}{trail}]" if written else "[]"
+        return self.file.encode(text[:start] + cells + text[end:])
+
+    def _parse(self, text: str) -> Iterator[tuple[str, int, str]]:
+        before, *parts = re.split(f"(?m)^{self.mark} {_HEADING}", text)
+        stray = next((line for line in "\n".join(parts[2::3]).split("\n") if self._marks(line)), "")
+        if before.strip() or stray:
+            raise ToolError(
+                f"In a notebook, each cell starts with a line such as `{self.mark} [code]`, and "
+                f"`{one_line(stray or before, 60)}` is none. Nothing was written."
+            )
+        for kind, number, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+            yield kind, int(number or 0), body.removesuffix("\n")
+
+    def _marks(self, line: str) -> bool:
+        return line.startswith(f"{self.mark} [")
+
+    def _with_source(self, cell: _Cell, source: str) -> str:
+        text = self.file.text
+        if source == cell.source:
+            return text[cell.start : cell.end]
+        start, end = _members(text, cell.start)["source"]
+        if isinstance(cell.value["source"], str):
+            new = self._dumps(source)
+        else:
+            items = list(_values(text, start))
+            kept = {value: text[a:b] for value, a, b in items}
+            if items:
+                lead, trail = text[start + 1 : items[0][1]], text[items[-1][2] : end - 1]
+            else:  # one step further in than its key
+                trail = text[cell.start + 1 : _past_filler(text, cell.start + 1)]
+                lead = trail and trail + " "
+            gap = text[items[0][2] : items[1][1]] if items[1:] else f",{lead}"
+            lines = gap.join(kept.get(line) or self._dumps(line) for line in split_lines(source))
+            new = f"[{lead}{lines}{trail}]" if lines else "[]"
+        return text[cell.start : start] + new + text[end : cell.end]
+
+    def _new_cell(self, kind: str, source: str, old: _Cell | None, lead: str) -> str:
+        value: Json = {"cell_type": kind, "metadata": {}, "source": split_lines(source)}
+        if kind == "code":
+            value |= {"execution_count": None, "outputs": []}
+        if self.has_ids:
+            value["id"] = os.urandom(4).hex()
+        if old:
+            keys = ("id", "metadata") if kind == "code" else ("id", "metadata", "attachments")
+            value |= {key: old.value[key] for key in keys if key in old.value}
+        # A cell lies two steps in.
+        indent = lead.lstrip("\r\n")[::2] if "\n" in lead else None
+        return self._dumps(value, indent).replace("\n", lead)
+
+    def _dumps(self, value: object, indent: str | None = None) -> str:
+        escapes = self.file.text.isascii() and re.search(r"\\u(?!00[0-7])", self.file.text)
+        return json.dumps(value, ensure_ascii=bool(escapes), indent=indent, sort_keys=True)
+
+
+def is_notebook(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().endswith(".ipynb")
+
+
+def parse(file: TextFile) -> Notebook:
+    """Raises `BrokenNotebookError`."""
+    try:
+        whole = json.loads(file.text)
+    except (ValueError, RecursionError) as error:
+        raise BrokenNotebookError(f"its JSON is not valid ({error})") from None
+    top = cast(Json, whole) if isinstance(whole, dict) else {}
+    if not isinstance(top.get("cells"), list):
+        raise BrokenNotebookError("it has no list of `cells`, as format 4 has")
+    span = _members(file.text, _past_filler(file.text, 0))["cells"]
+    cells = tuple(_cell(n, *each) for n, each in enumerate(_values(file.text, span[0]), 1))
+    mark = "# %%"
+    while any(f"\n{mark} [" in f"\n{cell.source}" for cell in cells):
+        mark += "%"
+    text = "".join(f"{mark} [{c.kind}] cell {n}\n{c.source}\n" for n, c in enumerate(cells, 1))
+    minor = top.get("nbformat_minor")
+    has_ids = isinstance(minor, int) and minor >= 5
+    return Notebook(file.data, text, file.encoding, file.bom, file, cells, span, mark, has_ids)
+
+
+def as_cells(path: str | os.PathLike[str], file: TextFile) -> TextFile:
+    """A sound notebook by its cells; any other file as it is."""
+    try:
+        return parse(file) if is_notebook(path) else file
+    except BrokenNotebookError:
+        return file
+
+
+def given_whole(path: str | os.PathLike[str], text: str, old: TextFile | None) -> Notebook | None:
+    """The notebook that `text` is as JSON. For a new file that is given as cells, an empty one."""
+    if not is_notebook(path):
+        return None
+    if text.lstrip().startswith("{"):
+        form = old.file if isinstance(old, Notebook) else EMPTY
+        text = adopt_style(form.text, text)
+        try:
+            return parse(TextFile(form.encode(text), text, form.encoding, form.bom))
+        except BrokenNotebookError as error:
+            if old:
+                raise ToolError(f"That is no notebook: {error}. Nothing was written.") from None
+    if old or not text.startswith("# %% ["):
+        return None
+    return parse(TextFile(_BLANK.encode(), _BLANK, EMPTY.encoding, EMPTY.bom))
+
+
+def _cell(number: int, value: Any, start: int, end: int) -> _Cell:
+    cell = cast(Json, value) if isinstance(value, dict) else {}
+    source = _joined(cell.get("source"))
+    if cell.get("cell_type") not in _KINDS or source is None:
+        raise BrokenNotebookError(f"cell {number} has no `cell_type` and `source` that fit")
+    return _Cell(cell["cell_type"], source, cell, start, end)
+
+
+def _output(value: Any) -> str:
+    output = cast(Json, value) if isinstance(value, dict) else {}
+    if output.get("output_type") == "error":
+        return plain(f"{output.get('ename')}: {output.get('evalue')}")
+    data = cast(Json, found) if isinstance(found := output.get("data"), dict) else {}
+    text = _joined(output.get("text", data.get("text/plain"))) or ""
+    others = [kind for kind in data if kind != "text/plain" and not (text and "html" in kind)]
+    text = "\n".join(map(overwritten, re.sub(r"\x1b\[[\d;]*m", "", text).split("\n")))
+    return plain("\n".join(filter(None, [text, *(f"[{kind}]" for kind in others)])))
+
+
+def _joined(value: Any) -> str | None:
+    """The format keeps a text as one string or as a list of them."""
+    parts = cast(list[Any], value) if isinstance(value, list) else [value]
+    return "".join(parts) if all(isinstance(part, str) for part in parts) else None
+
+
+def _list(value: Any) -> list[Any]:
+    return cast(list[Any], value) if isinstance(value, list) else []
+
+
+def _values(text: str, at: int) -> Iterator[tuple[Any, int, int]]:
+    """What the list or object at `at` holds, keys too, each with where it starts and ends."""
+    while text[at := _past_filler(text, at + 1)] not in "]}":
+        value, end = _DECODER.raw_decode(text, at)
+        yield value, at, end
+        at = end - 1
+
+
+def _members(text: str, at: int) -> dict[str, tuple[int, int]]:
+    found = list(_values(text, at))
+    return {key[0]: value[1:] for key, value in zip(found[::2], found[1::2], strict=True)}
+
+
+def _past_filler(text: str, at: int) -> int:
+    found = _FILLER.match(text, at)
+    return found.end() if found else at

@@ -1,0 +1,204 @@
+"""The `*** Begin Patch` format: reading a patch, and applying one file's hunks to a text."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..protocol.approvals import split_lines
+from ..protocol.errors import ToolError
+from ..protocol.text import one_line
+from .edits import Replace, apply_edits, nearest_text
+from .endings import body_of, ending_near, ending_of, without_final_ending
+from .matching import plain_form
+
+_BEGIN, _END, _END_OF_FILE = "*** Begin Patch", "*** End Patch", "*** End of File"
+_HEADER = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): *(\S.*)")
+_NUMBERS = re.compile(r"-\d+(,\d+)? \+\d+(,\d+)? @@.*")
+_KINDS: dict[str, Literal["add", "update", "delete"]] = {
+    "Add File": "add",
+    "Update File": "update",
+    "Delete File": "delete",
+}
+_TOLERANCES: tuple[Callable[[str], str], ...] = (str, str.rstrip, plain_form)
+
+
+@dataclass
+class Hunk:
+    """Lines to find, and what takes their place. Both hold the context."""
+
+    anchors: list[str] = field(default_factory=list[str])
+    """What follows `@@`: lines that come before it, such as its class's and its function's."""
+    old: list[str] = field(default_factory=list[str])
+    new: list[str] = field(default_factory=list[str])
+    at_end: bool = False
+
+
+@dataclass
+class FilePatch:
+    """What a patch does to one file. A new file's text is that of its one hunk."""
+
+    kind: Literal["add", "update", "delete"]
+    path: str
+    moved_to: str = ""
+    hunks: list[Hunk] = field(default_factory=list[Hunk])
+
+
+def parse(text: str) -> list[FilePatch]:
+    """What stands around the patch, such as a shell's here-document, is passed over."""
+    lines = [line.removesuffix("\r") for line in text.split("\n")]
+    marks = [line.rstrip() for line in lines]
+    first = next((n for n, line in enumerate(marks) if line.lstrip() == _BEGIN), None)
+    if first is None or _END not in marks[first:]:
+        raise _malformed(f"it has no line `{_BEGIN if first is None else _END}`")
+    files: list[FilePatch] = []
+    last = len(marks) - 1 - marks[::-1].index(_END)
+    for number, line in enumerate(lines[first + 1 : last], first + 2):
+        if line.rstrip() in (_BEGIN, _END) or not (files or line.strip()):
+            continue
+        if problem := _take(files, line):
+            where = f"line {number}"
+            if files:
+                where += f" (hunk {max(1, len(files[-1].hunks))} of {files[-1].path})"
+            raise _malformed(f"{where}, `{one_line(line, 80)}`, {problem}")
+    for file in files:
+        _check(file, files)
+    if not files:
+        raise _malformed("it names no file")
+    return files
+
+
+def _take(files: list[FilePatch], line: str) -> str:
+    """Add a line to the patch, or say what is wrong with it."""
+    file, header = files[-1] if files else None, _HEADER.fullmatch(line.rstrip())
+    if header and header[1] in _KINDS:
+        kind = _KINDS[header[1]]
+        files.append(FilePatch(kind, header[2], hunks=[Hunk()] if kind == "add" else []))
+    elif file is None or (file.kind == "delete" and line.strip()):
+        return "should be `*** Add File: PATH`, `*** Update File: PATH` or `*** Delete File: PATH`"
+    elif file.kind == "add":
+        if line and line[0] != "+":
+            return "should start with `+`, as each line of a new file does"
+        file.hunks[0].new.append(line[1:])
+        file.hunks[0].at_end = not line  # if it is the last, it only stands between two files
+    elif header:
+        file.moved_to = header[2]
+    elif line.startswith("@@"):
+        if not file.hunks or file.hunks[-1].old or file.hunks[-1].new:
+            file.hunks.append(Hunk())
+        if (anchor := line[2:].strip()) and not _NUMBERS.fullmatch(anchor):
+            file.hunks[-1].anchors.append(anchor.removesuffix("@@").strip())
+    elif line.rstrip() == _END_OF_FILE and file.hunks:
+        file.hunks[-1].at_end = True
+    elif line[:1] not in " +-":
+        return "should start with a space, `-`, `+` or `@@`"
+    elif line or file.hunks:
+        file.hunks = file.hunks or [Hunk()]
+        file.hunks[-1].old += [line[1:]] if line[:1] != "+" else []
+        file.hunks[-1].new += [line[1:]] if line[:1] != "-" else []
+    return ""
+
+
+def _check(file: FilePatch, files: list[FilePatch]) -> None:
+    for hunk in file.hunks:
+        # Models leave an empty line between hunks, and between files.
+        while hunk.old[-1:] == hunk.new[-1:] == [""] and any(hunk.old):
+            del hunk.old[-1], hunk.new[-1]
+        if file.kind == "add" and hunk.at_end:
+            hunk.new.pop()
+    changes = any(hunk.old != hunk.new for hunk in file.hunks)
+    if file.kind == "update" and not (changes or file.moved_to):
+        raise _malformed(f"no hunk of {file.path} has a line with `-` or `+`")
+    ends = {file.path, file.moved_to}
+    if file.moved_to and any({f.path, f.moved_to} & ends for f in files if f is not file):
+        raise _malformed(f"it moves {file.path} to {file.moved_to}, and names one of them again")
+
+
+def _malformed(problem: str) -> ToolError:
+    return ToolError(f"The patch is malformed, so nothing was changed: {problem}.")
+
+
+def apply_hunks(text: str, hunks: Sequence[Hunk], name: str, *, may_quote: bool = True) -> str:
+    """Each hunk is looked for after the one before. All else keeps its characters."""
+    lines = split_lines(text)
+    bodies = [body_of(line) for line in lines]
+    forms: dict[Callable[[str], str], list[str]] = {}
+
+    def places(hunk: Hunk, start: int) -> list[int]:
+        for form in _TOLERANCES:
+            if form not in forms:
+                forms[form] = [*map(form, bodies)]
+            found = list(_occurrences(forms[form], [*map(form, hunk.old)], start))
+            if hunk.at_end:
+                found = [at for at in found[-1:] if not any(bodies[at + len(hunk.old) :])]
+            if found:
+                return found
+        return []
+
+    def failure(index: int, problem: str) -> ToolError:
+        which = f"Hunk {index + 1} of {len(hunks)} in {name}"
+        return ToolError(f"{which} failed, so nothing was changed: {problem}")
+
+    found: list[list[int]] = []
+    done = 0
+    for index, hunk in enumerate(hunks):
+        if not (starts := _after_anchors(bodies, hunk.anchors, done)):
+            raise failure(index, f"the line after `@@` is not in the file: {hunk.anchors[-1]}")
+        if not hunk.old:
+            is_anchored = hunk.anchors and not hunk.at_end
+            found.append([starts[0] + 1 if is_anchored else len(lines)])
+        elif each := next(filter(None, (places(hunk, start) for start in starts)), None):
+            found.append(each[:1] if hunk.anchors else each)
+        elif earlier := places(hunk, 0):
+            problem = f"its lines are at line {earlier[0] + 1}, above its `@@` or the hunk before."
+            raise failure(index, f"{problem} Give the hunks in the order of the file.")
+        else:
+            hint = nearest_text(text, "\n".join(hunk.old)) if may_quote else ""
+            raise failure(index, f"its lines were not found. {hint}".strip())
+        done = found[-1][0] + len(hunk.old)
+    parts: list[str] = []
+    done = 0
+    for index, (hunk, (at, *others)) in enumerate(zip(hunks, found, strict=True)):
+        size, following = len(hunk.old), found[index + 1][0] if found[index + 1 :] else len(lines)
+        if hunk.old != hunk.new and others and others[0] + size <= following:
+            problem = f"it fits at line {at + 1} and at line {others[0] + 1}."
+            raise failure(index, f"{problem} Give more context, or its function after `@@`.")
+        parts += *lines[done:at], _rewritten(text, lines, at, hunk)
+        done = at + size
+    return "".join([*parts, *lines[done:]])
+
+
+def _occurrences(lines: list[str], wanted: list[str], start: int) -> Iterator[int]:
+    for at in range(start, len(lines) - len(wanted) + 1):
+        if lines[at] == wanted[0] and lines[at : at + len(wanted)] == wanted:
+            yield at
+
+
+def _after_anchors(lines: list[str], anchors: list[str], done: int) -> list[int]:
+    """Where to look from. An anchor that an earlier hunk has passed may still be the one meant."""
+
+    def find(start: int) -> int | None:
+        for anchor in map(plain_form, anchors):
+            holding = [n for n in range(start, len(lines)) if anchor in plain_form(lines[n])]
+            if not holding:
+                return None
+            start = next((n for n in holding if plain_form(lines[n]) == anchor), holding[0])
+        return start
+
+    return list(dict.fromkeys(max(at, done) for at in (find(done), find(0)) if at is not None))
+
+
+def _rewritten(text: str, lines: list[str], at: int, hunk: Hunk) -> str:
+    old, new = ("".join(f"{line}\n" for line in side) for side in (hunk.old, hunk.new))
+    before = "".join(lines[at : at + len(hunk.old)])
+    ending = ending_of(before or "".join(lines[at - 1 : at])) or ending_near(text, 0)
+    if old and new and ending_of(lines[at]):
+        if old == new:
+            return before
+        # From the end of the line before, so that the first line's indentation counts too.
+        return apply_edits(ending + before, [Replace(f"\n{old}", f"\n{new}")])[len(ending) :]
+    # The lines have no ending of their own to follow.
+    new = new.replace("\n", ending)
+    if at + len(hunk.old) < len(lines) or not lines or ending_of(lines[-1]):
+        return new
+    return ("" if old else ending) + without_final_ending(new)

@@ -1,0 +1,42 @@
+"""Tells from its output that a program without a terminal wanted an answer."""
+
+import re
+
+USE_A_TERMINAL = "Run it with terminal: true and answer with `job`, or pass the answers to it."
+
+_QUESTION = re.compile(
+    r"(?i)(?:\?|[\[(](?:y|yes)/(?:n|no)\b[^\])]*[\])]\W*|>>>|\(i?pdb\+*\)|^\w+>"
+    r"|\b(?:pass(?:word|phrase)|user|name|enter|choose|choice|select|type|input|answer)\b.*[:>]"
+    r"|\bpress (?:enter|return|any key)\b.*) *\Z"
+)
+_COMPLAINT = re.compile(
+    r"(?i)EOF when reading a line|\bEOFError\s*$|BdbQuit|/dev/tty\b|inappropriate ioctl for device"
+    r"|not (?:a|an interactive|to a|from a) (?:tty|terminal)|terminal prompts disabled"
+    r"|(?:needs?|requires?|run from|run in) an? (?:interactive )?(?:tty|terminal)"
+    r"|(?:tty|terminal) is required|no tty|raw mode is not supported|error opening terminal"
+)
+_SHELL_READ = re.compile(r"\bread\s+(?:-\w+\s+)*-\w*[ps]\b")
+_LOOKED_AT, _REPEATS = 2_000, 8
+
+
+def ends_in_question(output: str) -> bool:
+    return _QUESTION.search(output[-_LOOKED_AT:].rpartition("\n")[2][-300:]) is not None
+
+
+def keeps_asking(output: str) -> bool:
+    """It takes the end of its input for a wrong answer, again and again."""
+    tail = output[-_LOOKED_AT:]
+    parts = re.findall(r"[^\n?:>]*[?:>](?: *[\[(][^\])\n]*[\])])?", tail)
+    most = max(set(parts), key=parts.count, default="")
+    is_a_loop = parts.count(most) >= _REPEATS and len(set(parts)) <= 4
+    is_label = most.endswith(":") and not tail.rstrip(" ").endswith(most.strip())
+    return is_a_loop and f"{most}\n" not in tail and not is_label and ends_in_question(most)
+
+
+def wanted_input(command: str, output: str, *, failed: bool) -> bool:
+    """Of a command that has ended."""
+    tail = output[-_LOOKED_AT:]
+    if not failed:
+        return re.search(r"(?i)(>>>|\(i?pdb\+*\)|[\[(]y/n[\])]\W*)\s*\Z", tail) is not None
+    asked = any(ends_in_question(each) for each in (tail, tail.rstrip("\n")))
+    return asked or bool(_COMPLAINT.search(tail) or _SHELL_READ.search(command))

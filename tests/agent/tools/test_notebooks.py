@@ -1,0 +1,122 @@
+import json
+
+import pytest
+
+from support.kernel import call, calls, running
+
+
+def code(source, *outputs):
+    cell = {"cell_type": "code", "execution_count": 1, "id": f"c{len(source)}", "metadata": {}}
+    return {**cell, "outputs": list(outputs), "source": source}
+
+
+BOOK = {
+    "cells": [
+        {"cell_type": "markdown", "id": "m", "metadata": {"tags": ["é"]}, "source": "# Café"},
+        code(
+            ['rate = "0.7"\n', "print(rate)"],
+            {"output_type": "stream", "name": "stdout", "text": [f"row {n}\n" for n in range(99)]},
+            {"output_type": "display_data", "data": {"image/png": "QUJD" * 5000}, "metadata": {}},
+        ),
+        code([], {"output_type": "error", "ename": "KeyError", "evalue": "'x'", "traceback": []}),
+    ],
+    "metadata": {"scale": 1.50},
+    "nbformat": 4,
+    "nbformat_minor": 5,
+}
+SAVED = {
+    "jupyter": lambda book: json.dumps(book, indent=1, ensure_ascii=False) + "\n",
+    "escaped": lambda book: json.dumps(book, indent=2),
+    "one line": lambda book: json.dumps(book, separators=(",", ":"), ensure_ascii=False),
+    "windows": lambda book: "\ufeff" + json.dumps(book, indent="\t").replace("\n", "\r\n"),
+}
+
+
+@pytest.fixture
+def book(workspace):
+    (path := workspace / "a.ipynb").write_text(SAVED["jupyter"](BOOK))
+    return path
+
+
+async def test_it_is_read_and_searched_as_cells_with_short_outputs(workspace, book):
+    async with running(workspace) as agent:
+        text = (await agent.use("read_file", path="a.ipynb")).text
+        assert (await agent.use("read_file", path="a.ipynb")).text == text
+        found = await agent.use("grep", pattern="rate =|QUJD")
+    assert '3\t# %% [code] cell 2\n4\trate = "0.7"\n5\tprint(rate)\nout:\trow 0\n' in text
+    assert "out:\t[image/png]" in text and "out:\tKeyError: 'x'" in text and len(text) < 600
+    assert found.text == 'a.ipynb:4:rate = "0.7"'
+
+
+@pytest.mark.parametrize("style", SAVED)
+async def test_an_edit_of_a_source_keeps_every_other_byte(workspace, book, style):
+    book.write_bytes(before := SAVED[style](BOOK).encode())
+    edit = call("edit_file", path="a.ipynb", old='rate = "0.7"\nprint', new='rate = "0.07"\nprint')
+    async with running(workspace, permission="ask") as agent:
+        agent.start(calls(edit), "done")
+        diff = (await agent.answer()).files[0]
+        await agent.finish()
+    assert '\nrate = "0.07"\n' in diff.after and "cell_type" not in diff.after
+    assert book.read_bytes() == before.replace(b"0.7", b"0.07")
+
+
+async def test_cells_come_and_go_as_jupyter_would_save_them(workspace, book):
+    edits = [
+        {"old": "# %% [markdown] cell 1\n# Café\n", "new": ""},
+        {"old": "print(rate)\n", "new": "print(rate)\n# %% [markdown]\nNew\nwords\n"},
+        {"old": "cell 3\n", "new": "cell 3\nx = 1\ny = 2"},
+    ]
+    async with running(workspace, permission="auto-edit") as agent:
+        await agent.use("edit_file", path="a.ipynb", edits=edits)
+    saved = json.loads(book.read_text())
+    new = {"cell_type": "markdown", "id": saved["cells"][1]["id"], "metadata": {}}
+    cells = [BOOK["cells"][1], {**new, "source": ["New\n", "words"]}]
+    cells.append({**BOOK["cells"][2], "source": ["x = 1\n", "y = 2"]})
+    assert book.read_text() == SAVED["jupyter"]({**BOOK, "cells": cells})
+
+
+async def test_what_is_no_source_cannot_be_edited(workspace, book):
+    async with running(workspace, permission="auto-edit") as agent:
+        output = await agent.use("edit_file", path="a.ipynb", old="row 50", new="x")
+        heading = await agent.use("edit_file", path="a.ipynb", old="[code] cell 2", new="[sql]")
+    assert "not found" in output.text and "`# %% [sql]` is none" in heading.text
+    assert json.loads(book.read_text()) == BOOK
+
+
+async def test_a_source_may_hold_what_looks_like_a_heading(workspace, book):
+    book.write_text(json.dumps({**BOOK, "cells": [code(["# %% [code] cell 1\n", "a"])]}))
+    async with running(workspace, permission="auto-edit") as agent:
+        await agent.use("edit_file", path="a.ipynb", old="\na", new="\nb")
+    assert json.loads(book.read_text())["cells"][0]["source"] == ["# %% [code] cell 1\n", "b"]
+
+
+async def test_one_is_written_as_cells_or_as_json_and_reviewed_as_source(workspace):
+    whole = SAVED["escaped"](BOOK)
+    async with running(workspace, permission="ask") as agent:
+        for content in ("# %% [code]\nx = 1\n", whole):
+            agent.start(calls(call("write_file", path="n.ipynb", content=content)), "done")
+            assert (await agent.answer()).files[0].after.startswith("# %% [")
+            await agent.finish()
+            first = json.loads((workspace / "n.ipynb").read_text())["cells"][0]
+            assert first["source"] == ("# Café" if content is whole else ["x = 1"])
+    assert (workspace / "n.ipynb").read_text() == whole
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"cells": [\n<<<<<<< HEAD\n]}', "its JSON is not valid (Expecting value: line 2"),
+        (
+            '{"worksheets": [\n<<<<<<< HEAD\n]}'.replace("<<<<<<< HEAD", '"HEAD"'),
+            "no list of `cells`",
+        ),
+        ('{"cells": [{"cell_type": "code", "source": [1, "HEAD"]}]}', "cell 1 has no"),
+    ],
+)
+async def test_a_broken_one_is_text_with_the_cause(workspace, book, text, cause):
+    book.write_text(text)
+    async with running(workspace, permission="auto-edit") as agent:
+        read = await agent.use("read_file", path="a.ipynb")
+        await agent.use("edit_file", path="a.ipynb", old="HEAD", new="main")
+    assert read.text.startswith("1\t{") and cause in read.text
+    assert book.read_text() == text.replace("HEAD", "main")

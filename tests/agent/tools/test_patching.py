@@ -1,0 +1,173 @@
+import os
+
+import pytest
+
+from support.kernel import call, calls, running, running_plugin
+from transom.agent import Answer, Objection, Slash
+from transom.agent.files.patch import apply_hunks, parse
+from transom.agent.protocol.errors import ToolError
+
+
+def patch(body):
+    return f"*** Begin Patch\n{body}\n*** End Patch\n"
+
+
+def patched(text, hunks):
+    return apply_hunks(text, parse(patch(f"*** Update File: f\n{hunks}"))[0].hunks, "f")
+
+
+def tree(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+TWO = "def a():\n    return 1\n\ndef b():\n    return 1\n"
+EVERY_KIND = patch(
+    "*** Add File: new/made.txt\n+one\n+\n+two\n\n*** Delete File: gone.txt\n"
+    "*** Update File: old.sh\n*** Move to: bin/new.sh\n@@\n-caf\xe9\n+th\xe9\n"
+    "*** Update File: kept.txt\n@@\n a\n-b\n+B"
+)
+
+
+@pytest.fixture
+def files(workspace):
+    (workspace / "gone.txt").write_text("bye\n")
+    (workspace / "old.sh").write_bytes(b"# coding: latin-1\r\ncaf\xe9\r\n")
+    (workspace / "old.sh").chmod(0o755)
+    (workspace / "kept.txt").write_bytes(b"\xef\xbb\xbfa\r\nb\r\nc")
+    return tree(workspace)
+
+
+@pytest.mark.parametrize(
+    ("text", "hunks", "wanted"),
+    [
+        (TWO, "@@ def b():\n-    return 1\n+    return 2", TWO[:-2] + "2\n"),
+        (TWO, "@@ def b\n def b():\n-    return 1\n+    return 2", TWO[:-2] + "2\n"),
+        (TWO, "@@\n-    return 1\n+    return 2\n@@\n-    return 1\n+    return 3",
+         "def a():\n    return 2\n\ndef b():\n    return 3\n"),
+        (TWO, "-    return 1\n+    return 2\n*** End of File", TWO[:-2] + "2\n"),
+        (TWO, "@@ -2,3 +2,3 @@\n     return 1\n\n-def b():\n+def c():\n", TWO.replace("b(", "c(")),
+        ("class A:\n  x\nclass B:\n def f():\n  x\n", "@@ class B:\n@@  def f():\n-  x\n+  y",
+         "class A:\n  x\nclass B:\n def f():\n  y\n"),
+        ("def f():\n a\n b\n", "@@ def f():\n- a\n+ A\n@@ def f():\n- b\n+ B", "def f():\n A\n B\n"),
+        ("a\nb\n", "@@\n+c", "a\nb\nc\n"),
+        ("a\r\nb", "@@\n+c", "a\r\nb\r\nc"),
+        ("a\nb\n", "@@ a\n+c", "a\nc\nb\n"),
+        ("", "@@\n+c", "c\n"),
+        ("a\nb", " a\n-b\n+c", "a\nc"),
+        ("a\r\nb\nc\r\n", "-a\n+A\n b\n c", "A\r\nb\nc\r\n"),
+        ("if x:\n\tgo()\n", " if x:\n-    go()\n+    stop()\n+    go()", "if x:\n\tstop()\n\tgo()\n"),
+        ("say(“hi”)  \nx\n", ' say("hi")\n-x\n+y', "say(“hi”)  \ny\n"),
+        ("ax\nx\n", "-x", "ax\n"),
+    ],
+)  # fmt: skip
+def test_hunks_change_only_their_own_lines(text, hunks, wanted):
+    assert patched(text, hunks) == wanted
+
+
+@pytest.mark.parametrize(
+    ("hunks", "cause"),
+    [
+        ("-    return 1\n+    return 2", "Hunk 1 of 1 in f .* at line 2 and at line 5"),
+        ("-def a():\n+def c():\n@@\n-def bb():\n+x", "(?s)Hunk 2 of 2 .*For line 4 you wrote: def bb"),
+        ("-def b():\n+x\n@@\n-def a():\n+y", "Hunk 2 of 2 .* at line 1, above"),
+        ("@@ class Z\n-def a():\n+y", "Hunk 1 of 1 .*class Z"),
+        ("-def a():\n+x\n@@\nreturn 1\n+y", r"line 6 \(hunk 2 of f\), `return 1`"),
+        (" def a():", "no hunk of f has a line"),
+    ],
+)  # fmt: skip
+def test_a_hunk_that_does_not_fit_is_named(hunks, cause):
+    with pytest.raises(ToolError, match=cause):
+        patched(TWO, hunks)
+
+
+async def test_a_patch_keeps_bytes_and_modes_and_is_undone_whole(workspace, files):
+    async with running(workspace, permission="auto-edit") as agent:
+        result = await agent.use("apply_patch", input=EVERY_KIND)
+        assert tree(workspace) == {
+            "new/made.txt": b"one\n\ntwo\n",
+            "bin/new.sh": b"# coding: latin-1\r\nth\xe9\r\n",
+            "kept.txt": b"\xef\xbb\xbfa\r\nB\r\nc",
+        }
+        assert os.access(workspace / "bin/new.sh", os.X_OK)
+        assert [each.change for each in result.changed] == ["create", "delete", "rename", "modify"]
+        assert "Edited kept.txt (+1 -1).\n1\ta\n2\tB\n3\tc" in result.text
+        agent.submit(Slash("/undo"))
+        await agent.answer()
+        await agent.session.idle()
+    assert tree(workspace) == files and os.access(workspace / "old.sh", os.X_OK)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (EVERY_KIND.replace("\n-b\n", "\n-zzz\n"), "Hunk 1 of 1 in kept.txt"),
+        (EVERY_KIND.replace("+th\xe9", "+你"), "cannot hold"),
+        (EVERY_KIND.replace("bin/new.sh", "../out.sh"), "outside the workspace"),
+        (EVERY_KIND.replace("bin/new.sh", "kept.txt"), "names one of them again"),
+        (EVERY_KIND.replace("new/made.txt", "other.txt"), "You have not read other.txt"),
+        (EVERY_KIND.replace("bin/new.sh", "other.txt"), "other.txt exists"),
+        (EVERY_KIND.replace("gone.txt", "link"), "is a link"),
+        (EVERY_KIND.replace("gone.txt", "nowhere"), "nowhere does not exist"),
+        (EVERY_KIND.removesuffix("*** End Patch\n"), "no line `*** End Patch`"),
+    ],
+    ids=range(9),
+)
+async def test_a_patch_with_one_bad_part_changes_nothing(workspace, files, text, cause):
+    (workspace / "other.txt").write_text("mine")
+    (workspace / "link").symlink_to("other.txt")
+    before = tree(workspace)
+    async with running(workspace, permission="auto-edit") as agent:
+        result = await agent.use("apply_patch", input=text)
+    assert result.status != "ok" and cause in result.text
+    assert tree(workspace) == before
+
+
+async def test_each_file_is_reviewed_and_a_refusal_holds_what_follows(workspace, files):
+    async with running(workspace, permission="ask") as agent:
+        after = call("run_shell", command="touch ran")
+        agent.start(calls(call("apply_patch", input=EVERY_KIND), after), "done")
+        asked = [await agent.approval() for _ in range(4)]
+        for approval in asked:
+            agent.submit(Answer(approval.id, not approval.title.startswith(("Move", "Delete"))))
+        await agent.finish()
+    titles = [
+        "Create new/made.txt",
+        "Delete gone.txt",
+        "Move old.sh to bin/new.sh",
+        "Edit kept.txt",
+    ]
+    assert [approval.title for approval in asked] == titles
+    assert sorted(tree(workspace)) == ["gone.txt", "kept.txt", "new/made.txt", "old.sh"]
+    assert "old.sh: Refused" in agent.results[0].text
+
+
+async def test_rules_and_policies_for_the_file_tools_hold_for_a_patch(workspace, files):
+    seen = []
+
+    def policy(_session, use):
+        seen.append((use.tool, use.arguments.get("path")))
+        return Objection("deny", "frozen") if use.arguments.get("path") == "kept.txt" else None
+
+    async with running(workspace, permission="auto-edit") as agent:
+        running_plugin(agent.runtime).add_policy(policy)
+        assert "frozen" in (await agent.use("apply_patch", input=EVERY_KIND)).text
+    assert {("write_file", "gone.txt"), ("edit_file", "kept.txt")} <= set(seen)
+    for rule in ("tool(edit_file)", "read(old.sh)", "write(bin/**)"):
+        async with running(workspace, permission="auto-edit", rules={"deny": [rule]}) as agent:
+            assert rule in (await agent.use("apply_patch", input=EVERY_KIND)).text
+    assert tree(workspace) == files
+
+
+@pytest.mark.parametrize(
+    ("model", "tool"), [("gpt-5.2-codex", "apply_patch"), ("qwen3", "edit_file")]
+)
+async def test_a_model_is_offered_the_tool_it_knows_and_may_call_both(workspace, model, tool):
+    async with running(workspace, permission="auto-edit") as agent:
+        agent.model.model = model
+        added = patch("*** Add File: a\n+1")
+        await agent.use("run_shell", command=f"apply_patch <<'EOF'\n{added}EOF")
+        await agent.use("edit_file", path="a", old="1", new="2")
+    offered = {spec.name for spec in agent.model.requests[-1].tools}
+    assert offered & {"apply_patch", "edit_file"} == {tool}
+    assert (workspace / "a").read_text() == "2\n"
