@@ -185,7 +185,8 @@ class ToolRunner:
     def _prepare(
         self, pending: _Pending, tools: Mapping[str, Tool[Any]], truncated: bool
     ) -> _Pending:
-        pending.tool = tools.get(pending.call.name)
+        stand_ins = (tool.stands_for(pending.call.name) for tool in tools.values())
+        pending.tool = tools.get(pending.call.name) or next(filter(None, stand_ins), None)
         # A file gets what the model wrote; no process or server gets a model key.
         writes_text = pending.tool and pending.tool.writes_text
         withheld = () if writes_text else self._ctx.services.keys.values()

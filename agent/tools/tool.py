@@ -185,6 +185,10 @@ class Tool(ABC, Generic[A]):
         """The tool that is really judged and run, with its arguments."""
         return self, args
 
+    def stands_for(self, name: str) -> "Tool[Any] | None":
+        """A tool that the model may call through this one, when it calls it by its own name."""
+        return None
+
     def action(self, args: A, ctx: SessionContext) -> Action:
         """What the gate judges before `run`."""
         return UseTool(self.name, self.read_only)
