@@ -137,7 +137,8 @@ async def restore(ctx: SessionContext, plan: Plan, redo_command: str = "/redo") 
     warnings = await asyncio.to_thread(_git_warnings, ctx, plan)
     question = Approval("", "restore", plan.title, " ".join(warnings), files=plan.files)
     answer = await ctx.gate.approvals.ask(question)
-    redo = plan.work.action == "redo"
+    action = plan.work.action
+    redo = action == "redo"
 
     async def apply() -> str:
         try:
@@ -159,7 +160,8 @@ async def restore(ctx: SessionContext, plan: Plan, redo_command: str = "/redo") 
                 f"The user {did} changes of {plan.work.subject} to: {_some(named, 30)}. "
                 "Read before you edit these."
             )
-            ctx.history.note(" ".join([told, *warnings]), shown="\n".join(lines))
+            text, which = " ".join([told, *warnings]), {"action": action, "prompt": plan.prompt}
+            ctx.history.record("note", text=text, shown="\n".join(lines), restore=which)
         if outcome.failed:
             again = f"The {plan.work.action} is not finished. Put that right, and run it again."
             raise ToolError("\n".join([*lines, again]))

@@ -1,6 +1,7 @@
 """Writes skills for tests."""
 
 import json
+import zipfile
 from textwrap import dedent
 
 import psutil
@@ -77,3 +78,25 @@ Run:
 [{"query": "a key leaked", "should_trigger": true}, {"query": "list keys", "should_trigger": false}]
 ```
 """
+
+
+def wheel(folder, name, version, source=""):
+    folder.mkdir(parents=True, exist_ok=True)
+    info = f"{name}-{version}.dist-info"
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as file:
+        file.writestr(f"{name}/__init__.py", f"VERSION = {version!r}\n{source}")
+        file.writestr(
+            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"
+        )
+        file.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        file.writestr(f"{info}/RECORD", "")
+
+
+def declaring(shelf, name, *dependencies, module="gadget"):
+    """The dependencies are on line 3 and after."""
+    listed = "".join(f"#   {json.dumps(each)},\n" for each in dependencies)
+    block = f"# /// script\n# dependencies = [\n{listed}# ]\n# ///\n" if dependencies else ""
+    (write_skill(shelf, name) / "tools.py").write_text(
+        f"{block}from transom.agent import tool\nimport {module}\n\n@tool(read_only=True)\n"
+        f"def {name}(times: int = 1) -> list[str]:\n    return [{module}.VERSION] * times\n"
+    )
