@@ -15,6 +15,9 @@ def pytest_xdist_auto_num_workers(config):
     return (os.cpu_count() or 1) + 1  # many tests wait for a process or a timer
 
 
+OTHER_AGENTS = ("CLAUDE_", "CODEX_", "OPENCODE_")
+
+
 def pytest_collection_finish():
     gc.freeze()
 
@@ -25,7 +28,7 @@ def home(tmp_path_factory, monkeypatch):
     user = tmp_path_factory.mktemp("user").resolve()
     for name in list(os.environ):
         is_proxy = name.lower().endswith("_proxy")
-        if is_proxy or name.startswith(("TRANSOM_", "OPENAI_", "OLLAMA_", "XDG_")):
+        if is_proxy or name.startswith(("TRANSOM_", "OPENAI_", "OLLAMA_", "XDG_", *OTHER_AGENTS)):
             monkeypatch.delenv(name)
     for name in ("NO_COLOR", "EDITOR", "VISUAL", "TMUX", "DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)

@@ -10,6 +10,7 @@ from typing import cast
 
 from ..formats.frontmatter import read_frontmatter
 from ..formats.reader import read_text
+from ..interop.places import claude_home, codex_home
 from ..protocol.errors import SettingsError
 from ..system.project import project_root
 
@@ -34,9 +35,7 @@ class Source:
 
 def user_sources(home: Path, workspace: Path) -> list[Source]:
     """Transom's own come last, and so have the last word."""
-    codex = Path(os.path.expanduser(os.environ.get("CODEX_HOME") or "~/.codex"))
-    claude = Path(os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"))
-    root = project_root(workspace)
+    codex, claude, root = codex_home(), claude_home(), project_root(workspace)
     return [
         *(Source(path, True) for path in (*_agents_file(codex), *_existing(claude, "CLAUDE.md"))),
         *(Source(path, True, root) for path in _rule_files(claude / "rules")),

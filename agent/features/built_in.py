@@ -23,6 +23,7 @@ from .permissions import plugin as permissions
 from .saved_settings import plugin as saved_settings
 from .schedule import plugin as schedule
 from .sessions import plugin as sessions
+from .set_ups import plugin as set_ups
 from .side_chat import plugin as side_chat
 from .skills import plugin as skills
 from .team import plugin as team
@@ -33,6 +34,8 @@ from .worktrees import plugin as worktrees
 
 BUILT_IN = (
     BuiltIn("settings", saved_settings.activate),
+    # Before all others that read a message, as a hook may block it.
+    BuiltIn("prompt_hooks", hooks.activate_for_prompts, after=("settings",)),
     # After settings, as it reads the cost limit as it was just saved.
     BuiltIn("insight", insight.activate, after=("settings",)),
     BuiltIn("instructions", instructions.activate),
@@ -63,6 +66,7 @@ BUILT_IN = (
     BuiltIn("worktrees", worktrees.activate),
     BuiltIn("sessions", sessions.activate),
     BuiltIn("trust", trust.activate),
+    BuiltIn("set_ups", set_ups.activate),
     BuiltIn("init", init.activate),
     # It comes last, so that no outside plugin takes a built-in name.
     BuiltIn("plugins", plugins.activate),

@@ -178,9 +178,11 @@ class Policy:
         if isinstance(action, ReachHost):
             return _decide(self._on_host(action), level, False, may_write=False)
         is_command = isinstance(action, RunCommand)
+        objections = [*self._on_line(action.command, findings)] if is_command else []
         if is_command and action.where == "sandbox":
-            return _decide(self._in_sandbox(findings), level, action.by_user, findings.may_write)
-        objections = [found for part in findings.parts for found in self._on_part(part)]
+            objections += self._in_sandbox(findings)
+            return _decide(objections, level, action.by_user, findings.may_write)
+        objections += (found for part in findings.parts for found in self._on_part(part))
         if is_command and action.typed_into:
             needs = "full" if action.where == "outside" else "auto"
             objections.append(_Concern(needs, "the program may do anything with it"))
@@ -265,6 +267,12 @@ class Policy:
             cleared=reach.is_approved() or self._allowed.for_host(reach.host) is not None,
             offer=f"web({domain_of(reach.host)})",
         )
+
+    def _on_line(self, command: str, findings: Findings) -> Iterator[_Objection]:
+        for denies, rules in self._restrictions:
+            forms = (" ".join(form) for part in findings.parts for form in part.forms)
+            if rule := rules.for_line(command, forms):
+                yield _Ruling(denies, rule)
 
     def _on_part(self, part: Part) -> Iterator[_Objection]:
         for denies, rules in self._restrictions:

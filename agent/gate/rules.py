@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -14,9 +14,10 @@ from ..system.hosts import check_domain, covers, domain_of
 from ..system.paths import real, within
 from ..system.project import in_main_checkout, project_root
 
-_RULE = re.compile(r"(shell|changes|read|write|tool|web)\((.+)\)", re.DOTALL)
+_RULE = re.compile(r"(shell|line|changes|read|write|tool|web)\((.+)\)", re.DOTALL)
 _RULE_WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\S)+""", re.DOTALL)
 _RULE_PIECE = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)|(.)""", re.DOTALL)
+_OPERATOR = re.compile(r"\s*([;&|()`\n]|[<>]+)\s*")
 _PATH_WILDCARD = re.compile(r"[*?\[\\]")
 
 
@@ -162,6 +163,7 @@ class Rules:
         self.shell: list[ShellRule] = []
         self.changes: list[ShellRule] = []
         self.paths: dict[str, list[PathRule]] = {"read": [], "write": []}
+        self._lines: list[tuple[str, str]] = []
         self._tools: list[tuple[str, str]] = []
         self._domains: list[tuple[str, str]] = []
         for text in texts:
@@ -172,6 +174,8 @@ class Rules:
                 self.shell.append(_shell_rule(text, body))
             elif rule[1] == "changes":
                 self.changes.append(_shell_rule(text, body))
+            elif rule[1] == "line":
+                self._lines.append((text, re.sub(r"[?\[]", r"[\g<0>]", _marked(body))))
             elif rule[1] == "tool":
                 self._tools.append((text, body))
             elif rule[1] == "web":
@@ -195,9 +199,24 @@ class Rules:
                 return rule.text
         return None
 
+    def for_line(self, line: str, commands: Iterable[str]) -> str | None:
+        """A `line(...)` rule matches text, from where one command begins to where one ends."""
+        texts = [_marked(each) for each in (line, *commands)] if self._lines else []
+        for rule, pattern in self._lines:
+            # As in `shell(...)`, a trailing ` *` also stands for no further words.
+            for each in {pattern, pattern.replace(" *\0", "\0")}:
+                if any(fnmatchcase(text, f"*{each}*") for text in texts):
+                    return rule
+        return None
+
     def for_command(self, forms: Sequence[Sequence[str]]) -> str | None:
         rules = (*self.shell, *self.changes)
         return next((rule.text for rule in rules if any(map(rule.restricts, forms))), None)
+
+
+def _marked(text: str) -> str:
+    """With NUL at both ends and around each operator, and single spaces elsewhere."""
+    return " ".join(_OPERATOR.sub("\0\\1\0", f"\0{text.strip()}\0").split()).replace("\0\0", "\0")
 
 
 def shell_rule(words: Sequence[str], *, open_ended: bool) -> str | None:

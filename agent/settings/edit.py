@@ -11,10 +11,11 @@ from ..system.encoding import encode_like, to_text
 from .home import changing, replace_file
 
 
-def change_setting(path: Path, key: str, change: Change) -> None:
-    """Set the dotted `key` to `change(its present value or None)`. The file may be new."""
+def change_setting(path: Path, key: str | tuple[str, ...], change: Change) -> None:
+    """Set `key`, dotted or in parts, to `change(its value or None)`. The file may be new."""
+    keys = key.split(".") if isinstance(key, str) else [*key]
     with changing(path):
-        replace_file(path, _changed(path, key, change))
+        replace_file(path, _changed(path, keys, change))
 
 
 def add_to_list(path: Path, key: str, item: str) -> None:
@@ -28,14 +29,14 @@ def remove_from_list(paths: tuple[Path, ...], key: str, item: str) -> None:
             change_setting(path, key, lambda items: [x for x in _as_list(items) if x != item])
 
 
-def _changed(path: Path, key: str, change: Change) -> bytes:
+def _changed(path: Path, keys: list[str], change: Change) -> bytes:
     data = read_bytes(path) if path.exists() else b""
     try:
-        text = change_value(decode(data), key.split("."), change)
+        text = change_value(decode(data), keys, change)
     except YamlError as error:
         raise SettingsError(f"{path}, {error}.") from None
     if text is None:
-        raise SettingsError(f"Cannot rewrite {path} safely; set `{key}` there yourself.")
+        raise SettingsError(f"Cannot rewrite {path} safely; set `{'.'.join(keys)}` there yourself.")
     try:
         return encode_like(data, text)
     except UnicodeEncodeError:

@@ -14,6 +14,7 @@ from ..formats.reader import place_of, read_mapping
 from ..protocol.errors import SettingsError
 from ..protocol.messages import PERMISSIONS, Json
 from ..system.project import in_main_checkout, project_folders, project_root, superproject_folders
+from .claude import ClaudeFiles, ClaudeLayers
 from .home import CONFIG_NAME, absolute, default_home
 from .inherited import PATH_LISTS, inherited
 from .schema import Settings
@@ -69,6 +70,7 @@ class Origin:
     """Keys that flags, or the caller, set."""
     trusted_above: tuple[Path, ...] = ()
     """The project's folders above the workspace that are trusted."""
+    claude: ClaudeFiles = field(default_factory=ClaudeFiles)
 
     @property
     def withheld(self) -> tuple[str, ...]:
@@ -135,7 +137,11 @@ def with_rules(settings: Settings, kind: str, rules: tuple[str, ...]) -> Setting
 
 
 def _assemble(
-    config: Path | None, above: list[Json], cwd: Path, known: dict[Path, Json] | None = None
+    config: Path | None,
+    above: list[Json],
+    cwd: Path,
+    earlier: ClaudeFiles | None = None,
+    known: dict[Path, Json] | None = None,
 ) -> Settings:
     read: dict[Path, Json] = {}
 
@@ -154,10 +160,13 @@ def _assemble(
     workspace = chosen.get("workspace", cwd)
 
     own_files: list[Path] = []
-    project: list[Json] = []
+    claude = ClaudeLayers(workspace, earlier, rereads=known is None)
+    project: list[Json] = claude.of_user()
     withheld: dict[Path, list[str]] = {}
     outer = superproject_folders(workspace)
     for folder, source in _config_sources(home, (*outer, *project_folders(workspace))):
+        state_in = None if folder in outer else home
+        project += claude.of_project(folder, source, state_in, trusted=bool(chosen.get("trust")))
         own_files.append(file := config_in(source))
         if absolute(file) in (absolute(user_file), config):
             continue
@@ -175,8 +184,9 @@ def _assemble(
     below, extra = _with_variables(below, user_file), _with_variables(extra, config)
     files = tuple(path for path in (user_file, *own_files, config) if path)
     pinned = [above[0] | {"workspace": workspace}, *above[1:]]  # a running session cannot move
-    reload = partial(_assemble, config, pinned, cwd)
-    origin = Origin(reload, partial(reload, read), files, withheld, frozenset(above[-1]))
+    reload = partial(_assemble, config, pinned, cwd, claude.files)
+    options = frozenset(above[-1])
+    origin = Origin(reload, partial(reload, read), files, withheld, options, claude=claude.files)
     return _complete(
         [below, *project, extra, *above, {"home": home}], cwd, origin, checking=known is None
     )

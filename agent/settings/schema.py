@@ -52,7 +52,7 @@ Classifier = Literal["off", "rule", "llm"]
 
 
 def check_rule(rule: str) -> str:
-    if not (found := re.fullmatch(r"(shell|changes|read|write|tool|web)\((.+)\)", rule, re.DOTALL)):
+    if not (found := re.fullmatch(r"(shell|line|changes|read|write|tool|web)\((.+)\)", rule, re.S)):
         raise ValueError(
             "a rule looks like shell(git push *), changes(ruff *), read(P), write(P), tool(NAME) "
             "or web(DOMAIN)"
@@ -386,6 +386,7 @@ class Settings(BaseSettings):
     ui: ScreenSettings = ScreenSettings()
 
     _origin: Any = PrivateAttr(default=None)
+    _portable: Any = PrivateAttr(default=None)
 
     @model_validator(mode="before")
     @classmethod

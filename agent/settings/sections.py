@@ -67,6 +67,19 @@ class Section(BaseModel):
         return without_blanks(data)
 
 
+class ClaudeTerms(Section):
+    """When a hook that was written for Claude Code runs, and what it expects."""
+
+    event: str
+    matcher: str = ""
+    only_if: tuple[str, ...] = ()
+    """Rules, of which one must cover the call."""
+    background: bool = False
+    blocks_on_failure: bool = False
+    env: dict[str, str] = {}
+    source: str = ""
+
+
 class ShellHook(Section):
     """A command to run, and the tools and paths that it is limited to."""
 
@@ -75,6 +88,7 @@ class ShellHook(Section):
     paths: Names = ()
     cwd: Path | None = None
     timeout: float = Field(default=30, gt=0, allow_inf_nan=False)
+    claude: ClaudeTerms | None = None
 
     def folder(self, workspace: Path) -> Path:
         """Where it runs, and where its `paths` start."""
@@ -101,6 +115,12 @@ Hooks = Annotated[tuple[ShellHook, ...], BeforeValidator(_hook_list)]
 class HookSettings(Section):
     """The shell hooks, by the moment at which they run."""
 
+    session_start: Hooks = Field(
+        default=(), description="Commands run before the first message; the model gets the output."
+    )
+    before_prompt: Hooks = Field(
+        default=(), description="Commands run before a message is sent; one that fails blocks it."
+    )
     before_tool: Hooks = Field(
         default=(), description="Commands run before a tool; one that fails blocks the action."
     )
@@ -108,12 +128,17 @@ class HookSettings(Section):
         default=(), description="Commands run after a file tool changed `$TRANSOM_FILE`."
     )
     after_tool: Hooks = Field(default=(), description="Commands run after a tool.")
+    before_stop: Hooks = Field(
+        default=(), description="Commands run when the model is done; one that fails sends it back."
+    )
     turn_end: Hooks = Field(default=(), description="Commands run when a turn ends.")
     approval_waiting: Hooks = Field(
         default=(), description="Commands run when a question starts to wait for you."
     )
 
-    @field_validator("turn_end", "approval_waiting")
+    @field_validator(
+        "session_start", "before_prompt", "before_stop", "turn_end", "approval_waiting"
+    )
     @classmethod
     def _unfiltered(cls, hooks: tuple[ShellHook, ...]) -> tuple[ShellHook, ...]:
         if any(hook.tools or hook.paths for hook in hooks):
@@ -123,6 +148,8 @@ class HookSettings(Section):
 
 USER_FILE, WORKSPACE_FILE = "mcp.json", ".mcp.json"
 """Where MCP servers are also listed: in the home, and in a project."""
+ONLY_IN = "onlyIn"
+"""The key that keeps an MCP server of the user's to one project."""
 DEFINED_IN = "definedIn"
 """The key that names the folder above the workspace in which an MCP server was defined."""
 

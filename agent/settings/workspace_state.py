@@ -61,6 +61,15 @@ class WorkspaceState:
             for kind in shared | own
         }
 
+    @property
+    def hooks(self) -> dict[str, bool]:
+        """By digest, the user's answer on each hook from Claude Code's files. Empty untrusted."""
+        return self.project._read().get("hooks", {}) if self.trusted else {}
+
+    def answer_for_hooks(self, answers: dict[str, bool]) -> None:
+        with changing(self.project.path):
+            self.project._write({"hooks": self.project._read().get("hooks", {}) | answers})
+
     def has_own_setup(self) -> bool:
         """Whether this is a linked worktree whose branch brings set-up of its own."""
         if self.project is self:

@@ -14,7 +14,7 @@ from ..models import credentials
 from ..models.registry import ModelRegistry
 from ..models.route import TIERS
 from ..protocol.errors import ModelError, SettingsError
-from ..protocol.text import did_you_mean
+from ..protocol.text import counted, did_you_mean
 from ..sandbox.sandbox import Sandbox
 from ..settings.load import origin_of
 from ..settings.schema import Settings
@@ -99,6 +99,11 @@ def _settings(settings: Settings) -> Iterator[Finding]:
     for file, keys in origin.withheld_in.items():
         if ignored := ", ".join(keys):
             yield Finding("trust", "warn", f"In {file}, {ignored} wait for /trust or --trust.")
+    for file in origin.claude.read.values():
+        rules, hooks = (sum(map(len, each.values())) for each in (file.rules, file.hooks))
+        taken = f"{file.path} gives {counted(rules, 'rule')} and {counted(hooks, 'hook')}"
+        yield from [Finding("Claude Code", "ok", taken)] if rules or hooks else []
+        yield from (Finding("Claude Code", "warn", str(each)) for each in file.remarks)
     nearest = next(folder for folder in (home, *home.parents) if folder.exists())
     writable = nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
     advice = f"Cannot write in {home}; set TRANSOM_HOME to another folder."

@@ -93,8 +93,11 @@ class Services:
         self._change_to(origin_of(self.settings).reload())
 
     def trust(self, *, trusted: bool) -> str:
-        """It holds even when a settings file has a mistake, which is then returned."""
         self.state.update(trusted=trusted)
+        return self.follow_saved_answers()
+
+    def follow_saved_answers(self) -> str:
+        """They hold even when a settings file has a mistake, which is then returned."""
         try:
             self.reload_settings()
         except SettingsError as error:

@@ -5,7 +5,10 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-SETUP_PATHS = (".transom", ".mcp.json", ".agents/skills", ".claude/skills")
+SETUP_PATHS = (
+    *(".transom", ".mcp.json", ".agents/skills", ".claude/skills", ".claude/commands"),
+    *(".claude/agents", ".claude/hooks", ".claude/settings.json", ".claude/settings.local.json"),
+)
 """In a project's folder, what sets Transom up. Of `skills/`, only the skills do."""
 
 

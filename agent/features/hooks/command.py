@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import shlex
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
+from ...formats.reader import decode
 from ...protocol.errors import ToolError
 from ...protocol.messages import Json
 from ...protocol.text import one_line, plain, valid_unicode
@@ -14,9 +16,8 @@ from ...settings.sections import ShellHook
 from ...state.context import SessionContext
 from ...store.diagnostics import log
 
-VERSION = 1
-_OUTPUT_CHARS = 4_000
-_VARIABLES = {"TRANSOM_EVENT": "event", "TRANSOM_TOOL": "tool", "TRANSOM_FILE": "path"}
+OUTPUT_CHARS = 4_000
+_STDOUT_BYTES = 1_000_000
 # The shell's own statuses for a command that it cannot run.
 _NOT_STARTED = (126, 127)
 
@@ -40,48 +41,70 @@ class HookFailure:
         return f"`{one_line(self.hook.run, 80)}` {self.how}"
 
 
-async def run_hook(
-    ctx: SessionContext, hook: ShellHook, event: str, details: Json
-) -> HookFailure | None:
-    """None when it succeeded."""
-    given: Json = {
-        "version": VERSION,
-        "event": event,
-        "session": ctx.id,
-        "workspace": str(ctx.workspace),
-        **details,
-    }
-    env = {name: given.get(key) or "" for name, key in _VARIABLES.items()}
+@dataclass(frozen=True)
+class Finished:
+    """A hook's process, once it has ended."""
+
+    failure: HookFailure | None
+    status: int | None = None
+    """None if it did not end by itself."""
+    output: str = ""
+    stdout: str = ""
+    """If it was kept apart from `output`."""
+
+
+@dataclass(frozen=True)
+class HookResult:
+    """What a hook's run means, whichever agent it was written for."""
+
+    failure: HookFailure | None = None
+    output: str = ""
+    """What it has to tell the model."""
+    question: str = ""
+    """Why the user should be asked."""
+    stop: str = ""
+    """Why the turn should end."""
+    wanted: Json | None = None
+    """The arguments that the call should have."""
+
+
+async def execute(
+    ctx: SessionContext, hook: ShellHook, given: Json, env: Mapping[str, str], *, apart: bool
+) -> Finished:
+    """`given` goes to its stdin. `apart` keeps stdout and stderr apart."""
     try:
         # A file, unlike a pipe, holds nobody up when the hook never reads it.
-        with tempfile.TemporaryFile() as stdin:
+        with tempfile.TemporaryFile() as stdin, tempfile.NamedTemporaryFile() as stdout:
             line = json.dumps(_cleaned(given, ctx.services.keys.redact), ensure_ascii=False)
             stdin.write(f"{line}\n".encode())
             stdin.seek(0)
+            command = f"exec >{shlex.quote(stdout.name)}; {hook.run}" if apart else hook.run
             folder = hook.folder(ctx.workspace)
-            job = await ctx.jobs.start(hook.run, folder, _OUTPUT_CHARS, env, stdin)
+            job = await ctx.jobs.start(command, folder, OUTPUT_CHARS, dict(env), stdin)
+            in_time = False
+            try:
+                async with asyncio.timeout(hook.timeout):
+                    await job.process.wait()
+                await job.shell_exit()
+                in_time = True
+            except TimeoutError:
+                pass
+            finally:
+                if not in_time:
+                    await job.stop()
+                job.release()
+                ctx.jobs.refresh()
+            printed = decode(stdout.read(_STDOUT_BYTES))
     except (ToolError, OSError) as error:
-        return HookFailure(hook, "could not start", str(error))
-    in_time = False
-    try:
-        async with asyncio.timeout(hook.timeout):
-            await job.process.wait()
-        await job.shell_exit()
-        in_time = True
-    except TimeoutError:
-        pass
-    finally:
-        if not in_time:
-            await job.stop()
-        job.release()
-        ctx.jobs.refresh()
+        return Finished(HookFailure(hook, "could not start", str(error)))
     status, output = job.process.returncode, plain(job.capture.text()).strip()
-    log.info("hook %s status=%s %s", event, status, one_line(hook.run))
+    log.info("hook status=%s %s", status, one_line(hook.run))
     if not in_time:
-        return HookFailure(hook, f"timed out after {hook.timeout:g} s", output)
+        return Finished(HookFailure(hook, f"timed out after {hook.timeout:g} s", output))
+    failure = HookFailure(hook, f"exited with status {status}", output, True) if status else None
     if status in _NOT_STARTED:
-        return HookFailure(hook, "could not start", output)
-    return HookFailure(hook, f"exited with status {status}", output, True) if status else None
+        failure = HookFailure(hook, "could not start", output)
+    return Finished(failure, status, output, printed)
 
 
 def _cleaned(value: Any, redact: Callable[[str], str]) -> Any:

@@ -1,67 +1,160 @@
 """Picks the hooks that match an event, runs them, and reports what they did."""
 
 import asyncio
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from ...context.text import middle_cut
 from ...files.globs import path_matcher
 from ...gate.actions import Objection, ReachHost, ReadPath, RunCommand, ToolUse, UseTool, WritePath
+from ...interop.places import PROJECT_DIR
+from ...models.attachments import NotTaken
+from ...plugins.api import Plugin
 from ...protocol.approvals import Approval
+from ...protocol.errors import Pause
 from ...protocol.messages import AssistantMessage, Json
 from ...protocol.text import one_line
 from ...settings.sections import ShellHook
 from ...state.context import SessionContext
 from ...state.local import SessionLocal
+from ...system.project import project_root
+from . import claude
 from .changes import HookChanges, recorded
-from .command import run_hook
+from .command import HookFailure, HookResult, execute
+from .in_force import hooks_for
 
+VERSION = 1
+_VARIABLES = {"TRANSOM_EVENT": "event", "TRANSOM_TOOL": "tool", "TRANSOM_FILE": "path"}
 _POLL_SECONDS = 0.05
+_CONTEXT_CHARS = 10_000
+_MOST_SENT_BACK = 8
 _IN_A_SCRIPT = "The first call of your script after which a hook failed gave this:"
 
-Due = Sequence[tuple[str, ShellHook]]
-"""Hooks to run, each with its event's name."""
+
+@dataclass(frozen=True)
+class Due:
+    """One run of a hook that is to come."""
+
+    event: str
+    hook: ShellHook
+    details: Json
+    """Its input, less what every hook gets."""
+
+    @property
+    def name(self) -> str:
+        return self.hook.claude.event if self.hook.claude else self.event
 
 
 class HookRunner:
     """Runs the user's hooks for each kind of event."""
 
-    def __init__(self) -> None:
+    def __init__(self, plugin: Plugin) -> None:
+        self._plugin = plugin
         # A step's files are written in parallel, but two formatters must not run at once.
         self._changing = asyncio.Lock()
         self._script_note = SessionLocal(lambda _: "")
+        self._stop = SessionLocal(lambda _: "")
+        self._sent_back = SessionLocal(lambda _: 0)
+        self._wanted = SessionLocal[list[Json]](lambda _: [])
+        plugin.on_turn_start(self._turn_started)
+        plugin.after_step(self._end_if_told)
+
+    async def session_start(self, ctx: SessionContext) -> None:
+        source = "resume" if ctx.history.turns else "startup"
+        for due in self._due(ctx, "session_start", {"source": source}):
+            result = await self._run(ctx, due)
+            if result.failure:
+                _report(ctx, due, result.failure)
+            elif note := _context(result):
+                ctx.history.note(note, lasting=f"hook {due.hook.run}")
+
+    async def before_prompt(self, ctx: SessionContext, text: str) -> None:
+        notes: list[str] = []
+        for due in self._due(ctx, "before_prompt", {"prompt": text}):
+            result = await self._run(ctx, due)
+            if result.failure or result.stop:
+                self._stop[ctx] = ""
+                raise NotTaken(f"Your message was not sent: {_why_blocked(due, result)}.")
+            notes.append(_context(result))
+        for note in filter(None, notes):
+            ctx.history.note(note)
 
     async def before_tool(self, ctx: SessionContext, use: ToolUse) -> Objection | None:
-        for hook in _matching(ctx, ctx.settings.hooks.before_tool, use):
-            if failure := await run_hook(ctx, hook, "before_tool", _details(ctx, use)):
-                said = failure.output if failure.deliberate else ""
-                why = f"a hook blocked it: {said}" if said else f"the before_tool hook {failure}"
+        question = ""
+        for due in self._due(ctx, "before_tool", _details(ctx, use), use):
+            result = await self._run(ctx, due)
+            if result.failure or result.stop:
+                why = _why_blocked(due, result)
                 if ctx.attended:  # a run without a screen lists its refusals anyway
                     _warn(ctx, one_line(why[0].upper() + why[1:], 300))
-                return Objection("deny", why.rstrip("."))
-        return None
+                return Objection("deny", why)
+            if change := self._change_wanted(ctx, due, result):
+                return Objection("deny", f"a hook wants it called with {change}; call it so")
+            if note := _context(result):
+                ctx.history.note(note)
+            question = question or result.question
+        return Objection("ask", question.rstrip(".")) if question else None
+
+    def _change_wanted(self, ctx: SessionContext, due: Due, result: HookResult) -> str:
+        """The gate has judged the call as it is, so only the model can make another of it."""
+        given: Json = due.details.get("tool_input", {})
+        change = {k: v for k, v in (result.wanted or {}).items() if k in given and given[k] != v}
+        if not change or any(each.items() <= given.items() for each in self._wanted[ctx]):
+            return ""
+        self._wanted[ctx].append(change)
+        return json.dumps(change, ensure_ascii=False)
 
     async def after_tool(self, ctx: SessionContext, use: ToolUse, text: str) -> str | None:
-        hooks, action = ctx.settings.hooks, use.action
-        # Commands change files too, but `after_edit` is for the file tools.
-        after_edit = hooks.after_edit if use.changed and isinstance(action, WritePath) else ()
-        due = [("after_edit", hook) for hook in _matching(ctx, after_edit, use)]
-        due += [("after_tool", hook) for hook in _matching(ctx, hooks.after_tool, use)]
-        if not due:
-            return None
+        action = use.action
         details = _details(ctx, use) | {"result": {"status": use.status, "text": text}}
+        # Commands change files too, but `after_edit` is for the file tools.
+        is_edit = use.changed and isinstance(action, WritePath)
+        due = self._due(ctx, "after_edit", details, use) if is_edit else []
+        if not (due := due + self._due(ctx, "after_tool", details, use)):
+            return None
         if isinstance(action, ReadPath | ReachHost) or (
             isinstance(action, UseTool) and action.read_only
         ):
-            failures, changes = await _run_all(ctx, due, details), HookChanges()
+            failures, changes = await self._run_all(ctx, due), HookChanges()
         else:
             edited = _resolved(action.path) if isinstance(action, WritePath) else None
-            async with self._changing, recorded(ctx, due[0][1].run, edited) as changes:
-                failures = await _run_all(ctx, due, details)
+            async with self._changing, recorded(ctx, due[0].hook.run, edited) as changes:
+                failures = await self._run_all(ctx, due)
         if ctx.in_script and failures:
             self._note_once(ctx, failures)
         return "\n".join([text, *changes.for_model(), *failures])
+
+    async def before_stop(self, ctx: SessionContext, answer: str) -> str | None:
+        """What sends the model back to work, if anything does."""
+        details = {"answer": answer, "sent_back": self._sent_back[ctx]}
+        if not (due := self._due(ctx, "before_stop", details)):
+            return None
+        async with self._changing, recorded(ctx, due[0].hook.run) as changes:
+            results = [(each, await self._run(ctx, each)) for each in due]
+        objections: list[str] = []
+        for each, failure in ((each, r.failure) for each, r in results if r.failure):
+            told = _report(ctx, each, failure)
+            objections += [told] if failure.deliberate else []
+        if objections and self._sent_back[ctx] == _MOST_SENT_BACK:
+            _warn(ctx, f"Hooks sent the model back {_MOST_SENT_BACK} times, so the turn ends.")
+        elif objections and not self._stop[ctx]:
+            self._sent_back[ctx] += 1
+            return "\n".join([*changes.for_model(), *objections, "Deal with that, then finish."])
+        if news := changes.for_model():
+            ctx.history.note("\n".join(["After your last turn:", *news]))
+        return None
+
+    def _turn_started(self, ctx: SessionContext) -> None:
+        self._sent_back[ctx], self._stop[ctx] = 0, ""
+        self._wanted[ctx].clear()
+
+    def _end_if_told(self, ctx: SessionContext) -> None:
+        if why := self._stop[ctx]:
+            raise Pause(f"A hook ended the turn: {one_line(why, 300)}")
 
     def _note_once(self, ctx: SessionContext, failures: list[str]) -> None:
         """A script seldom looks at a call's text, and may fail the same way a hundred times."""
@@ -82,15 +175,13 @@ class HookRunner:
         last = ctx.history.messages[-1]
         answered = isinstance(last, AssistantMessage) and not last.calls
         details = {"answer": last.text if answered else None}
-        due = [("turn_end", hook) for hook in ctx.settings.hooks.turn_end]
-        async with self._changing, recorded(ctx, due[0][1].run) as changes:
-            failures = await _run_all(ctx, due, details)
+        due = self._due(ctx, "turn_end", details)
+        async with self._changing, recorded(ctx, due[0].hook.run) as changes:
+            failures = await self._run_all(ctx, due)
         if news := [*changes.for_model(), *failures]:
             ctx.history.note("\n".join(["After your last turn:", *news]))
 
-    async def approval_waiting(
-        self, ctx: SessionContext, hook: ShellHook, approval: Approval
-    ) -> None:
+    def approval_waiting(self, ctx: SessionContext, approval: Approval) -> None:
         question = {
             "id": approval.id,
             "kind": approval.kind,
@@ -101,36 +192,100 @@ class HookRunner:
             "files": [file.path for file in approval.files],
         }
         path = str(ctx.workspace / approval.files[0].path) if approval.files else None
-        await _run_all(ctx, [("approval_waiting", hook)], {"approval": question, "path": path})
+        for due in self._due(ctx, "approval_waiting", {"approval": question, "path": path}):
+            self._plugin.spawn(self._run_all(ctx, [due]))
+
+    def _due(
+        self, ctx: SessionContext, event: str, details: Json, use: ToolUse | None = None
+    ) -> list[Due]:
+        found: dict[object, Due] = {}
+        for at, hook in enumerate(hooks_for(ctx.settings, event)):
+            for given in self._inputs(ctx, hook, details, use):
+                # Claude Code runs a command once, however many files or matchers name it.
+                key = repr((hook.run, hook.claude.env, given)) if hook.claude else at
+                found.setdefault(key, Due(event, hook, given))
+        return list(found.values())
+
+    def _inputs(
+        self, ctx: SessionContext, hook: ShellHook, details: Json, use: ToolUse | None
+    ) -> Iterator[Json]:
+        """One for each time that the hook runs; none if it is for something else."""
+        if not hook.claude:
+            if _is_for(ctx, hook, use) if use else ctx.parent is None:
+                yield details
+        elif use:
+            after = claude.response(use, details["result"]["text"]) if "result" in details else {}
+            for each in claude.tool_inputs(ctx, hook.claude, use, self._plugin.tools_for(ctx)):
+                yield each | after
+        elif (given := claude.event_input(ctx, hook.claude, details)) is not None:
+            yield given
+
+    async def _run(self, ctx: SessionContext, due: Due) -> HookResult:
+        if due.hook.claude and due.hook.claude.background:
+            self._plugin.spawn(self._run_in_background(ctx, due))
+            return HookResult()
+        result = await _run(ctx, due)
+        self._stop[ctx] = self._stop[ctx] or result.stop
+        return result
+
+    async def _run_in_background(self, ctx: SessionContext, due: Due) -> None:
+        if failure := (await _run(ctx, due)).failure:
+            _report(ctx, due, failure)
+
+    async def _run_all(self, ctx: SessionContext, due: Sequence[Due]) -> list[str]:
+        """Tells the user of each failure, and gives what the model is to read."""
+        told: list[str] = []
+        for each in due:
+            result = await self._run(ctx, each)
+            told.append(_report(ctx, each, result.failure) if result.failure else _context(result))
+        return list(filter(None, told))
 
 
-async def _run_all(ctx: SessionContext, due: Due, details: Json) -> list[str]:
-    """Tells the user of each failure, and gives them as the model is to read them."""
-    failures: list[str] = []
-    for event, hook in due:
-        if failure := await run_hook(ctx, hook, event, details):
-            failures.append(f"The {event} hook {failure}")
-            said = f": {one_line(failure.output)}" if failure.output else "."
-            _warn(ctx, f"The {event} hook {failure.brief}{said}")
-    return failures
+async def _run(ctx: SessionContext, due: Due) -> HookResult:
+    hook, informs = due.hook, due.event in ("session_start", "before_prompt")
+    if terms := hook.claude:
+        given = claude.common_input(ctx, terms) | due.details
+        env = {PROJECT_DIR: str(project_root(ctx.workspace)), **terms.env}
+        ran = await execute(ctx, hook, given, env, apart=True)
+        return claude.result_of(ctx, hook, terms, ran, informs=informs)
+    common = {"version": VERSION, "event": due.event, "session": ctx.id}
+    given = common | {"workspace": str(ctx.workspace)} | due.details
+    env = {name: str(given.get(key) or "") for name, key in _VARIABLES.items()}
+    ran = await execute(ctx, hook, given, env, apart=False)
+    return HookResult(ran.failure, ran.output if informs else "")
+
+
+def _context(result: HookResult) -> str:
+    text = middle_cut(result.output.strip(), _CONTEXT_CHARS)
+    return text and f"A hook adds:\n{text}"
+
+
+def _why_blocked(due: Due, result: HookResult) -> str:
+    failure = result.failure
+    said = (failure.output if failure.deliberate else "") if failure else result.stop
+    return (f"a hook blocked it: {said}" if said else f"the {due.name} hook {failure}").rstrip(".")
+
+
+def _report(ctx: SessionContext, due: Due, failure: HookFailure) -> str:
+    """Tells the user, and gives the words for the model."""
+    said = f": {one_line(failure.output)}" if failure.output else "."
+    _warn(ctx, f"The {due.name} hook {failure.brief}{said}")
+    return f"The {due.name} hook {failure}"
 
 
 def _warn(ctx: SessionContext, text: str) -> None:
     ctx.root.notify(text, "warning")
 
 
-def _matching(ctx: SessionContext, hooks: Sequence[ShellHook], use: ToolUse) -> list[ShellHook]:
+def _is_for(ctx: SessionContext, hook: ShellHook, use: ToolUse) -> bool:
     paths: list[Path] = []
     if isinstance(use.action, ReadPath | WritePath):
         # Neither a link nor `..` may lead past a hook that guards a path.
         named = use.action.path
         paths = [Path(os.path.normpath(named)), _resolved(named)]
-    return [
-        hook
-        for hook in hooks
-        if (not hook.tools or any(fnmatchcase(use.tool, each) for each in hook.tools))
-        and (not hook.paths or _covers(hook.paths, hook.folder(ctx.workspace), paths))
-    ]
+    return (not hook.tools or any(fnmatchcase(use.tool, each) for each in hook.tools)) and (
+        not hook.paths or _covers(hook.paths, hook.folder(ctx.workspace), paths)
+    )
 
 
 def _covers(patterns: Sequence[str], folder: Path, paths: Sequence[Path]) -> bool:

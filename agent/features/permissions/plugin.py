@@ -113,5 +113,8 @@ def _remove(ctx: SessionContext, kind: str, rule: str) -> str:
                 remove_from_list((file,), key, written)
     services.reload_settings()
     if rule in getattr(services.settings.rules, kind):
+        for file in origin_of(services.settings).claude.read.values():
+            if any(is_meant(each, file.path.parents[1]) for each in file.rules.get(kind, ())):
+                raise ToolError(f"{rule} comes from {file.path}; remove it there.")
         raise ToolError(f"{rule} comes from the environment or from code; remove it there.")
     return f"Removed: {kind} {rule}"

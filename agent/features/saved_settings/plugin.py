@@ -38,7 +38,8 @@ class SettingsReloader:
         waiting = [key for key in origin_of(new).withheld if key not in origin_of(old).withheld]
         if "permission" in changed:
             self._tighten(new.permission)
-        if changed or origin_of(new).withheld or origin_of(old).withheld:
+        origins = origin_of(old), origin_of(new)
+        if changed or any(o.withheld for o in origins) or origins[0].claude != origins[1].claude:
             services.reload_settings()
         for each in self._plugin.open_sessions:
             if changed and not each.parent:
@@ -54,7 +55,8 @@ class SettingsReloader:
     def _stamps(self) -> list[Stamp | None]:
         services = self._plugin.services
         saved = services.state.project.path  # by another of the project's sessions
-        return [settled_stamp(path) for path in (*origin_of(services.settings).files, saved)]
+        origin = origin_of(services.settings)
+        return [settled_stamp(path) for path in (*origin.files, *origin.claude.paths, saved)]
 
 
 def _overruled(ctx: SessionContext, changed: list[str]) -> str:

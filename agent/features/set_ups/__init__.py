@@ -1,0 +1,1 @@
+"""Names the parts of another agent's set-up that have no effect here."""

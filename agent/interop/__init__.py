@@ -1,0 +1,1 @@
+"""Other agents' formats, translated into Transom's own. Nothing here runs or writes anything."""

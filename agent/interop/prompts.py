@@ -1,0 +1,53 @@
+"""What Claude Code fills in when a command's Markdown becomes a prompt."""
+
+import re
+import shlex
+from collections.abc import Mapping
+
+INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`\n]+)`|^```!\n(.*?)\n```$", re.MULTILINE | re.DOTALL)
+# A price such as $1.50 or $100 is no argument.
+_ARGUMENT = re.compile(r"(\\?)\$(?:ARGUMENTS(?:\[(\d{1,4})\])?|(\d)(?![.,]?\d))")
+_OWN_NUMBERS = re.compile(r"\b(?:awk\b[^'\n]*'[^']*'|(?:dirname|basename) \"?\$0)")
+
+
+class Arguments:
+    """The text that was typed after a command, for the placeholders in its body."""
+
+    def __init__(self, body: str, typed: str, *, numbered: bool = True) -> None:
+        """Without `numbered`, `$1` is left alone: in a skill it is mostly a code sample's."""
+        self._typed, self._numbered = typed, numbered
+        try:
+            self._words = shlex.split(typed)
+        except ValueError:  # an apostrophe in prose
+            self._words = typed.split()
+        # `$1` was the first word until Claude Code began to count from `$0`. Files of both ages
+        # are in use, and the newer ones show it by using `$0`.
+        numbers = {
+            each[3] for each in _ARGUMENT.finditer(_OWN_NUMBERS.sub("", body)) if not each[1]
+        }
+        self._first = 0 if "0" in numbers else 1
+        self.are_used = False
+
+    def fill(self, text: str) -> str:
+        return re.sub(f"{_OWN_NUMBERS.pattern}|{_ARGUMENT.pattern}", self._value, text)
+
+    def _value(self, found: re.Match[str]) -> str:
+        escape, index, number = found.groups()
+        if escape is None or (number and not self._numbered):
+            return found[0]
+        if escape:
+            return found[0].removeprefix("\\")
+        at = int(index) if index else int(number) - self._first if number else None
+        if number and at not in range(len(self._words)):
+            return found[0]
+        self.are_used = True
+        return self._typed if at is None else "".join(self._words[at : at + 1])
+
+
+def with_variables(text: str, variables: Mapping[str, str]) -> str:
+    return re.sub(r"\$\{(CLAUDE_\w+)\}", lambda found: variables.get(found[1], found[0]), text)
+
+
+def inline_commands(body: str) -> list[str]:
+    """The shell commands whose output the prompt asks for."""
+    return [line or block for line, block in INLINE_COMMAND.findall(body)]
