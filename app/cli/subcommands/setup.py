@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from ....agent.features.models.service import ModelRegistry
 from ....agent.protocol.errors import ModelError, SettingsError, TransomError
-from ....agent.protocol.text import plain
+from ....agent.protocol.text import did_you_mean, one_line, plain
 from ....agent.settings.schema import ModelChoice, Settings
 from ....agent.setup.choice import Choice, in_settings, registry_for
 from ....agent.setup.discovery import sources
 from ....agent.setup.saving import SaveOptions, save, why_overridden
+from ....agent.setup.servers import bring_over, find_servers
 from ....agent.setup.trial import failure, try_model
 from ...launch import settings_from
 
@@ -31,11 +32,16 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--keep-key", choices=("keyring", "file"), help="where the key from --api-key goes")
     add("--classifier", choices=("off", "rule", "llm"), help="what picks each turn's tier")
+    about = "copy the MCP servers of Claude Code, Codex and OpenCode, or those named"
+    add("--import-mcp", nargs="*", metavar="NAME", help=about)
 
 
 def run(options: Namespace) -> int:
     if any(flag in options for flag in _FLAGS) or options.classifier:
         asyncio.run(_test_and_save(options))
+        _servers(options)
+    elif options.import_mcp is not None:
+        _servers(options)
     elif sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
         from ...tui.app import run_interactive
 
@@ -45,7 +51,25 @@ def run(options: Namespace) -> int:
         found = [f"  {each.choice.provider:<12} {each.note}" for each in listed if each.found]
         print(plain("\n".join(["Found:", *found])) if found else "Found no key or local server.")
         print(plain(_WAYS.format(", ".join(each.choice.provider for each in listed))))
+        _servers(options)
     return 0
+
+
+def _servers(options: Namespace) -> None:
+    """Brings them over if asked to, and else offers that."""
+    settings, names = settings_from(options), options.import_mcp
+    found, problems = find_servers(settings)
+    known = [each.name for each in found]
+    for name in set(names or ()).difference(known):
+        missing = f"Found no new MCP server {name}.{did_you_mean(name, known)}"
+        raise SettingsError("\n".join([missing, *problems]))
+    found = [each for each in found if not names or each.name in names]
+    lines = [f"  {one_line(each.name):<12} {each.note}" for each in found]
+    if names is not None:
+        done = bring_over(settings, found) if found else "Found no new MCP server."
+        print(plain("\n".join([done, *lines, *problems])))
+    elif found:
+        print(plain("\n".join(["\n`transom setup --import-mcp` brings these over:", *lines])))
 
 
 async def _test_and_save(options: Namespace) -> None:

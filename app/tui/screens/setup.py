@@ -13,10 +13,12 @@ from ....agent.protocol.errors import ModelError, SettingsError, TransomError
 from ....agent.protocol.text import counted
 from ....agent.session.session import Session
 from ....agent.settings.schema import Classifier, ModelChoice, ProtocolName, Tier
+from ....agent.settings.sections import USER_FILE
 from ....agent.setup import choice as choices
 from ....agent.setup.choice import Choice, host_of
 from ....agent.setup.discovery import Source, sources
 from ....agent.setup.saving import SaveOptions, keyring_works, save
+from ....agent.setup.servers import FoundServer, bring_over, find_servers
 from ....agent.setup.trial import Trial, failure, try_model
 from ..main_screen import MainScreen
 from .setup_form import Line, Row, SetupForm, Step
@@ -45,6 +47,10 @@ async def set_up(screen: MainScreen, session: Session) -> None:
             await form.dismiss()
 
 
+def _ticked(server: FoundServer, is_chosen: bool) -> str:
+    return f"{'[x]' if is_chosen else '[ ]'} {server.name}"
+
+
 class Steps:
     """The questions of setup. Each step returns the next, or None at the end."""
 
@@ -54,6 +60,8 @@ class Steps:
         self._local = LocalSteps(screen, session, form)
         self._offered: list[str] = []
         self._trial = Trial(None, "")
+        self._chosen: list[FoundServer] = []
+        self._left_out: list[str] = []
 
     async def start(self) -> Step:
         looking = sources(self._settings)
@@ -219,12 +227,32 @@ class Steps:
 
     async def _tiers(self, choice: Choice, options: SaveOptions, left: Sequence[Tier]) -> Step:
         if not left:
-            return partial(self._save, choice, options)
+            return partial(self._servers, choice, options)
         tier, said = left[0], [f"Leave it at {choice.model} for no model of its own."]
         name = await self._pick(f"Which model for {_TIER_WORK[tier]}?", said, start=choice.model)
         if name != choice.model:
             options = replace(options, tiers={**options.tiers, tier: name})
         return partial(self._tiers, choice, options, left[1:])
+
+    async def _servers(self, choice: Choice, options: SaveOptions) -> Step:
+        found, problems = await asyncio.to_thread(find_servers, self._settings)
+        self._chosen, self._left_out = [], problems
+        if not found:
+            return partial(self._save, choice, options)
+        said = [f"They are copied to {USER_FILE} in Transom's home, which only you can read."]
+        chosen, start = [*found], ""
+        while True:
+            rows: list[Row[FoundServer | bool]] = [
+                Row(f"Bring over {counted(len(chosen), 'server')}", "", True),
+                Row("Not now", "`transom setup --import-mcp` does it later", False),
+                *(Row(_ticked(s, s in chosen), s.note, s, "Enter ticks or unticks") for s in found),
+            ]
+            answer = await self._form.choose("Use your MCP servers here?", said, rows, start=start)
+            if isinstance(answer, bool):
+                self._chosen = chosen if answer else []
+                return partial(self._save, choice, options)
+            chosen = [each for each in found if (each in chosen) != (each is answer)]
+            start = _ticked(answer, answer in chosen)
 
     async def _save(self, choice: Choice, options: SaveOptions) -> Step | None:
         tell = self._screen.tell
@@ -240,6 +268,14 @@ class Steps:
         tell(saved)
         for warning in filter(None, (*self._trial.warnings, overridden)):
             tell(warning, "warning")
+        if self._chosen:
+            try:
+                tell(await asyncio.to_thread(bring_over, self._settings, self._chosen))
+                self._screen.send("/mcp reload")
+            except TransomError as error:
+                tell(str(error), "error")
+        if self._left_out:
+            tell("\n".join(["Of other agents' MCP servers:", *self._left_out]), "warning")
         return None
 
     def _verdict(self) -> list[Line]:
