@@ -29,7 +29,7 @@ def is_url(source: str) -> bool:
 def fetched(source: str, env: dict[str, str], ref: str = "") -> Generator[Path]:
     """A folder, or a repository's clone that lasts as long as the context.
 
-    `ref` is a branch or a tag.
+    `ref` is a branch, a tag or a whole commit id.
     """
     local = Path(os.path.expanduser(source)).resolve()
     if local.is_dir() and not (ref or (local / "HEAD").is_file()):
@@ -42,22 +42,30 @@ def fetched(source: str, env: dict[str, str], ref: str = "") -> Generator[Path]:
     with tempfile.TemporaryDirectory(prefix="transom-") as scratch:
         last = re.split(r"[/:]", source.rstrip("/"))[-1].removesuffix(".git")
         clone = Path(scratch, slug(last) or "clone").resolve()
-        options = ["--quiet", "--depth=1", *([f"--branch={ref}"] if ref else [])]
+        is_commit = re.fullmatch("[0-9a-f]{40}", ref)
+        options = ["--quiet", "--depth=1", *([f"--branch={ref}"] if ref and not is_commit else [])]
         # A relative `core.hooksPath` of the user's would lead into the clone.
         env = {**env, **without_hooks(env), "GIT_NO_LAZY_FETCH": "1"}
-        done = processes.run(
-            ["git", "clone", *options, "--", local if local.is_dir() else source, clone],
-            env=env if sys.stdin.isatty() else {**env, "GIT_TERMINAL_PROMPT": "0"},
-            detach="no",  # git may ask for a password on the terminal
-            timeout=None,
-        )
-        if done.returncode:
-            said = one_line(done.stderr.decode(errors="replace"), 400)
-            raise TransomError(f"git could not fetch it: {said}")
+        _git(env, "clone", *options, "--", local if local.is_dir() else source, clone)
+        if is_commit:
+            _git(env, "-C", clone, "fetch", "--quiet", "--depth=1", "origin", ref)
+            _git(env, "-C", clone, "checkout", "--quiet", "FETCH_HEAD")
         # A link in a stranger's repository could lead to any of the user's own files.
         for link in contents(clone)[1]:
             (clone / link).unlink()
         yield clone
+
+
+def _git(env: dict[str, str], *words: str | Path) -> None:
+    done = processes.run(
+        ["git", *words],
+        env=env if sys.stdin.isatty() else {**env, "GIT_TERMINAL_PROMPT": "0"},
+        detach="no",  # git may ask for a password on the terminal
+        timeout=None,
+    )
+    if done.returncode:
+        said = one_line(done.stderr.decode(errors="replace"), 400)
+        raise TransomError(f"git could not fetch it: {said}")
 
 
 def contents(folder: str | Path) -> tuple[list[str], list[str]]:

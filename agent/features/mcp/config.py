@@ -9,14 +9,18 @@ from typing import Any, Literal, cast
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ...formats.reader import read_json
+from ...interop.places import PROJECT_DIR
 from ...protocol.errors import SettingsError
 from ...protocol.messages import Json
 from ...protocol.text import one_line
+from ...settings.home import absolute
 from ...settings.load import trusted_folders, untrusted_folders
+from ...settings.portable import portable_plugins
 from ...settings.schema import Settings
-from ...settings.sections import DEFINED_IN, USER_FILE, WORKSPACE_FILE
+from ...settings.sections import DEFINED_IN, ONLY_IN, USER_FILE, WORKSPACE_FILE
 from ...settings.variables import expand_variables
 from ...system.keys import names_a_secret
+from ...system.project import in_main_checkout, project_root
 
 Kind = Literal["stdio", "http", "sse"]
 
@@ -84,7 +88,8 @@ def load(settings: Settings) -> tuple[dict[str, ServerConfig], list[str]]:
             problems.append(f"{error} Its MCP servers are off until /mcp reload.")
             return
         for name, entry in entries.items():
-            servers[name] = _config(name, entry, source, settings, folder)
+            if _is_for(entry, settings.workspace):
+                servers[name] = _config(name, entry, source, settings, folder)
 
     def add_settings(folder: Path | None) -> None:
         for name, entry in settings.mcp.servers.items():
@@ -98,7 +103,18 @@ def load(settings: Settings) -> tuple[dict[str, ServerConfig], list[str]]:
         add_file(path, os.path.relpath(path, settings.workspace), folder)
         add_settings(folder)
     add_settings(None)
+    for plugin in portable_plugins(settings):
+        for name, entry in plugin.servers.items():
+            if name in servers and not servers[name].disabled:
+                name = f"plugin_{plugin.name}_{name}"
+            if name not in servers:
+                servers[name] = _config(name, entry, f"the plugin {plugin.name}", settings, None)
     return servers, problems
+
+
+def _is_for(entry: Any, workspace: Path) -> bool:
+    place = cast(Json, entry).get(ONLY_IN) if isinstance(entry, dict) else None
+    return not place or in_main_checkout(workspace).is_relative_to(absolute(str(place)))
 
 
 def untrusted_files(settings: Settings) -> list[str]:
@@ -174,6 +190,7 @@ class _Entry:
             folder or settings.workspace,
             bool(folder or settings.trust),
         )
+        self._project = str(folder or project_root(settings.workspace))
         self._secrets: list[str] = []
 
     def flag(self, key: str, default: bool) -> bool:
@@ -216,6 +233,7 @@ class _Entry:
                 self._hide_if_secret(name, value)
         argv = (os.path.expanduser(w) if w == "~" or w.startswith("~/") else w for w in words)
         argv = (str(self._workspace) if kept_out and w in (".", "./") else w for w in argv)
+        env = {PROJECT_DIR: self._project} | env
         return {"argv": tuple(argv), "env": env, "cwd": cwd, "kept_out": kept_out}
 
     def _remote(self, kind: Kind | None) -> Json:
@@ -278,6 +296,8 @@ class _Entry:
         return expand_variables(str(value), self._variable)
 
     def _variable(self, name: str) -> str | None:
+        if name == PROJECT_DIR:
+            return self._project
         editors = {
             "workspaceFolder": str(self._workspace),
             "workspaceFolderBasename": self._workspace.name,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ...plugins.api import Plugin
 from ...settings.load import trusted_folders, untrusted_folders
+from ...settings.portable import portable_plugins
 from ...settings.schema import Settings
 from ...settings.sections import USER_FILE, WORKSPACE_FILE
 from ...state.context import SessionContext
@@ -74,6 +75,7 @@ async def activate(plugin: Plugin) -> None:
 def _names_servers(settings: Settings) -> bool:
     return (
         bool(settings.mcp.servers)
+        or any(each.servers for each in portable_plugins(settings))
         or os.path.lexists(settings.home / USER_FILE)
         or _has_file(trusted_folders(settings))
     )

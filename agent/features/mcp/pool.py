@@ -12,6 +12,7 @@ from ...protocol.errors import ToolError
 from ...protocol.events import Level
 from ...protocol.text import did_you_mean, one_line
 from ...settings.load import trusted_folders
+from ...settings.portable import portable_plugins
 from ...state.context import SessionContext
 from . import config
 from .catalog import label_for
@@ -121,9 +122,9 @@ class ServerPool:
             ctx.notify(text, "warning")
 
     def _inputs(self) -> object:
-        return self.plugin.services.settings.mcp.servers, trusted_folders(
-            self.plugin.services.settings
-        )
+        settings = self.plugin.services.settings
+        plugged = [each.servers for each in portable_plugins(settings)]
+        return settings.mcp.servers, trusted_folders(settings), plugged
 
 
 def _import_sdk() -> "type[Connection]":

@@ -60,6 +60,9 @@ class Commands:
                     name = slug(skill.name) if re.search(r"[\s/]", skill.name) else skill.name
                     start = partial(run, skill.name, f"/{name}")
                     yield SlashCommand(name, document.description, start, document.hint, True)
+                    if skill.plugin and not name.startswith(prefix := f"{skill.plugin}:"):
+                        name = prefix + name
+                        yield SlashCommand(name, document.description, start, document.hint, True)
 
     async def skills(self, ctx: SessionContext, rest: str) -> str:
         catalogue = await self._manager.refresh()
@@ -95,9 +98,10 @@ class Commands:
 
     async def _run_file(self, name: str, typed: str, ctx: SessionContext, rest: str) -> StartTurn:
         catalogue = await self._manager.refresh()
-        body = _usable(catalogue.find(name, catalogue.commands)).document.body
-        text = prompt.with_arguments(body, rest) if "$ARGUMENTS" in body else f"{body}\n\n{rest}"
-        return StartTurn(text.strip(), f"{typed} {rest}".strip())
+        from .command_files import prompt_of
+
+        text = await prompt_of(ctx, _usable(catalogue.find(name, catalogue.commands)), rest)
+        return StartTurn(text, f"{typed} {rest}".strip())
 
     async def _new(self, ctx: SessionContext, words: list[str]) -> str:
         name = " ".join(word for word in words if word not in ("--tools", "--user"))

@@ -61,7 +61,7 @@ class Disclosure:
                 ctx.history.note(f"The open skill {name} is gone; stop following it.")
         for skill in self._manager.opened(ctx):
             arguments = ctx.history.get(_ARGUMENTS + skill.name)
-            body = prompt.instructions(skill.document, skill.folder, arguments)
+            body = prompt.instructions(ctx.settings, skill.document, skill.folder, arguments)
             if (told := _last_told(ctx, "skill", skill.name)) != _first_line(body):
                 news = "has changed; this replaces its earlier text" if told else "is open"
                 parts = (f"The skill {skill.name} {news}.", body, prompt.bundled_files(skill.path))
@@ -105,7 +105,7 @@ class Disclosure:
         self._manager.publish()
         if arguments is not None or skill.name not in names:
             ctx.history.set(_ARGUMENTS + skill.name, arguments)
-        body = prompt.instructions(skill.document, skill.folder, arguments)
+        body = prompt.instructions(ctx.settings, skill.document, skill.folder, arguments)
         is_filled = arguments is not None and "$ARGUMENTS" in skill.document.body
         told = _last_told(ctx, "skill", skill.name, whole=True)
         if told == _first_line(body) and not is_filled:

@@ -39,6 +39,7 @@ class Skill:
     code: Code | None = None
     problems: tuple[Problem, ...] = ()
     toolset: ToolSet | None = None
+    plugin: str = ""
 
     @property
     def name(self) -> str:
@@ -135,6 +136,10 @@ class Catalogue:
                 return skill
         for skill in skills:
             if (slug(name) or name) in (slug(skill.name), os.path.basename(skill.folder) or None):
+                return skill
+        plugin, _, short = name.partition(":")
+        for skill in skills if short else ():
+            if skill.name == short and skill.plugin == plugin:
                 return skill
         guess = did_you_mean(name[:100], (skill.name for skill in skills))
         raise ToolError(f"There is no skill {one_line(name, 100)}.{guess}")
@@ -363,6 +368,8 @@ def _with_states(found: list[Found], before: Sequence[Skill], disabled: set[str]
             document = old.document
         if code and code.problem and old and old.code and not old.code.problem:
             code = old.code
+        if (plugin := each.root.plugin) and document.name in winners and ":" not in document.name:
+            document = replace(document, name=f"{plugin}:{document.name}")
         state: SkillStatus = "ready"
         if not each.root.trusted:
             state = "untrusted"
@@ -377,6 +384,7 @@ def _with_states(found: list[Found], before: Sequence[Skill], disabled: set[str]
         if problems:
             problems.sort(key=lambda problem: problem.level != "error")
         skill = Skill(document, each.root.source, state, each.path, code, tuple(problems))
+        skill.plugin = plugin
         skills.append(old if old and old == skill else skill)
     return skills
 

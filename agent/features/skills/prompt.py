@@ -2,14 +2,18 @@
 
 import json
 import os
-import re
-import shlex
 import zlib
 from collections.abc import Sequence
 from html import escape
+from pathlib import Path
 
+from ...interop.places import PROJECT, PROJECT_DIR
+from ...interop.prompts import Arguments, with_variables
 from ...protocol.messages import Json
 from ...protocol.text import one_line
+from ...settings.portable import portable_plugins
+from ...settings.schema import Settings
+from ...system.project import project_folders
 from . import code
 from .document import Document
 from .scan import files_in
@@ -22,26 +26,28 @@ def opening(tag: str, name: str) -> str:
     return f'<{tag} name="{escape(name)}" '
 
 
-def instructions(document: Document, folder: str, arguments: str | None = None) -> str:
+def variables(settings: Settings, path: str) -> dict[str, str]:
+    """What Claude Code would fill in, in the skill or the command at this path."""
+    folders = project_folders(settings.workspace)
+    holder = next((f for f in folders if path.startswith(f"{f}/{PROJECT}/")), folders[0])
+    plugins = (
+        each for each in portable_plugins(settings) if Path(path).is_relative_to(each.folder)
+    )
+    return {PROJECT_DIR: str(holder), **next((each.variables for each in plugins), {})}
+
+
+def instructions(
+    settings: Settings, document: Document, folder: str, arguments: str | None = None
+) -> str:
     """The first line is the same for as long as the skill is."""
     where = f'folder="{escape(one_line(folder, 1_000))}" ' if folder else ""
     body = document.body or document.description
     head = f'{opening("skill", document.name)}{where}version="{_version(body)}">'
-    body = body.replace("${CLAUDE_SKILL_DIR}", folder)
-    return f"{head}\n{body if arguments is None else with_arguments(body, arguments)}\n</skill>"
-
-
-def with_arguments(body: str, arguments: str) -> str:
-    """`$ARGUMENTS[N]` is one word of them, counted from 0."""
-    try:
-        words = shlex.split(arguments)
-    except ValueError:  # an apostrophe in prose
-        words = arguments.split()
-
-    def fill(found: re.Match[str]) -> str:
-        return arguments if found[1] is None else "".join(words[int(found[1]) :][:1])
-
-    return re.sub(r"\$ARGUMENTS(?:\[(\d{1,4})\])?", fill, body)
+    if "${CLAUDE_" in body:
+        body = with_variables(body, {"CLAUDE_SKILL_DIR": folder, **variables(settings, folder)})
+    if arguments is not None:
+        body = Arguments(body, arguments, numbered=False).fill(body)
+    return f"{head}\n{body}\n</skill>"
 
 
 def bundled_files(path: str) -> str:

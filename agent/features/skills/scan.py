@@ -9,10 +9,12 @@ from typing import Any, TypeVar
 
 from ...files.fetch import is_clutter
 from ...formats.reader import read_text
+from ...interop.places import COMMANDS, claude_home
 from ...protocol.errors import SettingsError
 from ...settings.home import SKILL_FOLDERS
 from ...settings.learned import LEDGER, learning_folders, skills_in_use
 from ...settings.load import trusted_folders
+from ...settings.portable import portable_plugins
 from ...settings.schema import Settings
 from ...settings.workspace_state import WorkspaceState
 from ...system.project import in_main_checkout, project_folders
@@ -28,7 +30,7 @@ MAX_DEPTH = 5
 MAX_FOLDERS = 2_000
 """Under one root, not counting the skills themselves."""
 MAX_MODULES = 200
-_COMMANDS = ".transom/commands"
+_COMMANDS = (".transom/commands", COMMANDS)
 LEARNED = {"workspace": "learned", "user": "learned (user)"}
 """The source of a learned skill, by its scope."""
 
@@ -39,8 +41,9 @@ class Root:
 
     path: str
     source: str
-    """`workspace`, which needs trust, or `user`, `settings` or `bundled`."""
+    """`workspace`, which needs trust, or `user`, `settings`, `plugin` or `bundled`."""
     trusted: bool = True
+    plugin: str = ""
     copy: str = ""
     """For a main checkout's: the same folder in the worktree, whose skills replace their like."""
 
@@ -71,12 +74,13 @@ class Found:
 
 
 def skill_roots(settings: Settings) -> list[Root]:
-    own = (settings.home, Path.home() / ".agents", Path.home() / ".claude")
+    own = (settings.home, Path.home() / ".agents", claude_home())
     return _distinct(
         _project_roots(settings, *SKILL_FOLDERS),
         [
             *(Root(str(folder / "skills"), "user") for folder in own),
             *(Root(str(folder), "settings") for folder in settings.skills_paths),
+            *(_of_plugin(p.name, path) for p in portable_plugins(settings) for path in p.skills),
             Root(str(BUNDLED), "bundled"),
         ],
     )
@@ -84,13 +88,20 @@ def skill_roots(settings: Settings) -> list[Root]:
 
 def command_roots(settings: Settings) -> list[Root]:
     return _distinct(
-        _project_roots(settings, _COMMANDS),
-        [Root(str(settings.home / "commands"), "user")],
+        _project_roots(settings, *_COMMANDS),
+        [
+            *(Root(str(folder / "commands"), "user") for folder in (settings.home, claude_home())),
+            *(_of_plugin(p.name, path) for p in portable_plugins(settings) for path in p.commands),
+        ],
     )
 
 
+def _of_plugin(name: str, path: Path) -> Root:
+    return Root(str(path), "plugin", plugin=name)
+
+
 def has_untrusted_root(settings: Settings) -> bool:
-    roots = _project_roots(settings, *SKILL_FOLDERS, _COMMANDS)
+    roots = _project_roots(settings, *SKILL_FOLDERS, *_COMMANDS)
     return any(not root.trusted and os.path.isdir(root.path) for root in roots)
 
 
@@ -225,14 +236,20 @@ class Scan:
                     self.skills.append(Found(path, root, self.disk.read(path, _read_skill)))
 
     def add_commands(self, root: Root) -> None:
+        if root.plugin and os.path.isfile(root.path):
+            self.disk.watched.append(root.path)
+            self._add_command(root, root.path, os.path.basename(root.path))
         for folder, listing in self._walk(root.path):
             assert isinstance(listing, Listing)
             for file in listing.files:
                 if file.lower().endswith(".md") and not file.startswith("."):
-                    path = f"{folder}/{file}"
-                    name = "-".join(path[len(root.path) + 1 : -3].replace("/", ":").split())
-                    document = self.disk.read(path, lambda p, name=name: _read_command(p, name))
-                    self.commands.append(Found(path, root, document))
+                    self._add_command(root, path := f"{folder}/{file}", path[len(root.path) + 1 :])
+
+    def _add_command(self, root: Root, path: str, relative: str) -> None:
+        parts = filter(None, (root.plugin, *os.path.splitext(relative)[0].split("/")))
+        name = "-".join(":".join(parts).split())
+        document = self.disk.read(path, lambda path: _read_command(path, name))
+        self.commands.append(Found(path, root, document))
 
     def _walk(
         self, top: str, *, stop_at_skills: bool = False

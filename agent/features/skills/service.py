@@ -77,7 +77,7 @@ class SkillsService(Service):
             ]
         fixed, schemas = self._ctx.has_fixed_tools(), saved.get("schemas") if saved else None
         opened = [
-            prompt.instructions(document, str(files.folder)),
+            prompt.instructions(self._ctx.settings, document, str(files.folder)),
             prompt.bundled_files(files.path),
         ]
         if saved and schemas:

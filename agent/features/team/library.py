@@ -6,12 +6,13 @@ from pathlib import Path
 
 from ...formats.errors import YamlError
 from ...formats.reader import decode, read_bytes
+from ...interop.prompts import with_variables
 from ...plugins.extensions import AgentProfile
 from ...protocol.errors import SettingsError
 from ...settings.schema import Settings
 from ...system.stamps import Stamp, settled_stamp
-from .folders import BUNDLED, home_folder, profile_files, trusted_profile_folders
-from .profile import DEFAULT_MAIN, MAIN, Profile, Source, parse
+from .folders import BUNDLED, Shelf, shelves
+from .profile import DEFAULT_MAIN, MAIN, Profile, parse
 
 _MAX_BYTES = 200_000
 
@@ -38,25 +39,25 @@ class Library:
 
     def refresh(self, settings: Settings, plugged: Iterable[AgentProfile]) -> None:
         """It costs one stat for each file that has not changed."""
-        folders: list[tuple[Source, Path]] = [("home", home_folder(settings))]
-        for folder in trusted_profile_folders(settings):
-            folders.append(("workspace", folder))
         before, self._files = self._files, {}
         self.profiles, self.problems, self.broken = {MAIN: DEFAULT_MAIN}, [], {}
         self.outranked = set()
-        self._read_folder("bundled", BUNDLED, before)
+        self._read_shelf(Shelf("bundled", BUNDLED), before)
         for each in plugged:
             if (name := each.name.lower()) != MAIN:
                 profile = Profile(name, each.description, each.prompt, each.tools, source="plugin")
                 self.profiles[name] = replace(profile, tier=each.tier, permission=each.permission)
-        for source, folder in folders:
-            self._read_folder(source, folder, before)
+        for shelf in shelves(settings):
+            self._read_shelf(shelf, before)
 
-    def _read_folder(self, source: Source, folder: Path, before: dict[Path, _File]) -> None:
+    def _read_shelf(self, shelf: Shelf, before: dict[Path, _File]) -> None:
         here: dict[str, Path] = {}
-        for path in profile_files(folder):
-            file = self._files[path] = _read(path, source, before.get(path))
-            name = file.profile.name if file.profile else path.stem.lower()
+        for path in shelf.files():
+            file = self._files[path] = _read(path, shelf, before.get(path))
+            name = file.profile.name if file.profile else _qualified(shelf, path.stem.lower())
+            if name == MAIN and shelf.is_foreign:
+                self.problems.append(f"{path} is ignored: `main` is the main agent's name.")
+                continue
             if name in here:
                 self.problems.append(f"{path} is ignored: {here[name].name} is also {name}.")
                 continue
@@ -75,12 +76,18 @@ class Library:
                 self.profiles.pop(name, None)
 
 
-def _read(path: Path, source: Source, known: _File | None) -> _File:
+def _qualified(shelf: Shelf, name: str) -> str:
+    return f"{shelf.plugin}:{name}" if shelf.plugin else name
+
+
+def _read(path: Path, shelf: Shelf, known: _File | None) -> _File:
     stamp = settled_stamp(path)
     if known and stamp is not None and known.stamp == stamp:
         return known
     try:
-        return _File(stamp, parse(decode(read_bytes(path, _MAX_BYTES)), path, source))
+        profile = parse(decode(read_bytes(path, _MAX_BYTES)), path, shelf.source)
+        prompt = with_variables(profile.prompt, shelf.variables)
+        return _File(stamp, replace(profile, name=_qualified(shelf, profile.name), prompt=prompt))
     except YamlError as error:
         problem = _at(path, error.line, error.problem)
     except SettingsError as error:

@@ -4,14 +4,16 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 from ...formats.errors import YamlError
 from ...formats.frontmatter import CUT_BY_COMMENT, Frontmatter, read_frontmatter
+from ...interop.tools import ABSENT, NOTEBOOK_TOOLS, TOOLS, own_server_name
 from ...models.route import TIERS
 from ...protocol.messages import PERMISSIONS, Permission
 from ...protocol.text import did_you_mean, nearest, one_line, plain
 from ...settings.schema import Tier
+from .folders import Source
 
 MAIN = "main"
 EVERY = "*"
@@ -21,37 +23,17 @@ NEVER = "never"
 NAME = re.compile(r"\w[\w.-]{0,63}")
 NAME_RULE = "a name is up to 64 letters, digits, dots, dashes and underscores"
 
-Source = Literal["workspace", "home", "plugin", "bundled"]
-
 _SHELL = "run_shell"
 _KEYS = ("name", "description", "tools", "tier", "permission", "delegates")
-_FOREIGN_TOOLS = {
-    "Read": "read_file",
-    "Write": "write_file",
-    "Edit": "edit_file",
-    "MultiEdit": "edit_file",
-    "LS": "list_dir",
-    "Glob": "glob",
-    "Grep": "grep",
-    "Bash": "run_shell",
-    "BashOutput": "job_output",
-    "KillShell": "job_stop",
-    "KillBash": "job_stop",
-    "WebFetch": "web_fetch",
-    "WebSearch": "web_search",
-    "TodoWrite": "update_plan",
-    "Skill": "use_skill",
-    "Task": "task",
-    "Agent": "task",
-    "NotebookRead": "read_file",
-    "NotebookEdit": "edit_file",
-}
+_FOREIGN_TOOLS = {name: own[0] for name, own in TOOLS.items()} | NOTEBOOK_TOOLS
+_UNUSED_KEYS = {"hooks": "hooks", "mcpservers": "mcpServers", "maxturns": "maxTurns"}
 _FOREIGN_TIERS = {"haiku": "fast", "sonnet": "default", "opus": "deep"}
 _FOREIGN_LEVELS = {
     "plan": "read-only",
     "readonly": "read-only",
     "read_only": "read-only",
     "default": "ask",
+    "manual": "ask",
     "dontask": "ask",
     "acceptedits": "auto-edit",
     "bypasspermissions": "full",
@@ -104,6 +86,11 @@ def parse(text: str, path: Path, source: Source) -> Profile:
         if key not in _KEYS and (meant := nearest(key, _KEYS, 0.8))
     ]
     remarks += head.conflicts
+    remarks += (
+        (head.lines.get(key, 1), f"`{shown}` is not used: Transom has none for a single agent")
+        for key, shown in _UNUSED_KEYS.items()
+        if head.fields.get(key)
+    )
     if head.is_cut_by_comment("description"):
         remarks.append((head.lines["description"], CUT_BY_COMMENT))
     name = "-".join((_text(head, "name") or path.stem).lower().split())
@@ -182,10 +169,10 @@ def _tools(head: Frontmatter, key: str, remarks: list[tuple[int, str]]) -> tuple
     names: list[str] = []
     for entry in split_tools(",".join(items)):
         name, narrowed, _ = entry.partition("(")
-        names.append(_FOREIGN_TOOLS.get(name, name))
+        names.append(_FOREIGN_TOOLS.get(name) or own_server_name(name))
         if narrowed and names[-1] != _SHELL:
             remarks.append((line, f"`{entry}` is read as all of {names[-1]}; rules narrow a tool"))
-    return tuple(name for name in dict.fromkeys(names) if name != "none")
+    return tuple(name for name in dict.fromkeys(names) if name != "none" and name not in ABSENT)
 
 
 def _commands(head: Frontmatter) -> tuple[str, ...]:

@@ -10,8 +10,12 @@ from ...protocol.bus import Subscription
 from ...protocol.events import Event, TextDelta
 from ...protocol.messages import Json, ToolCall
 from ...session.session import Session
+from ...settings.schema import Settings
+from ...setup.doctor import NEEDS_TRUST, Finding
 from . import saving, stored, tree
 from .commands import team_problems, tree_rows
+from .folders import untrusted_profiles
+from .library import Library
 from .profile import EVERY, MAIN, NEVER, Profile, split_tools
 from .saving import Refusal
 from .stored import StoredRun
@@ -33,6 +37,13 @@ __all__ = [
     "TeamService",
     "split_tools",
 ]
+
+
+def findings(settings: Settings) -> list[Finding]:
+    """For `transom doctor`."""
+    (library := Library()).refresh(settings, ())
+    waiting = (f"{folder} {NEEDS_TRUST}." for folder in untrusted_profiles(settings))
+    return [Finding("agent", "warn", each) for each in (*library.problems, *waiting)]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ...context.history import AS_DATA
-from ...gate.actions import Objection, RunCommand, ToolUse
+from ...gate.actions import Objection, RunCommand, ToolUse, UseTool
 from ...plugins.api import Plugin
 from ...protocol import events
 from ...protocol.errors import SessionError, ToolError
@@ -18,6 +18,7 @@ from ...tools.tool import Call, Result
 from . import briefing, tree
 from .folders import PENDING
 from .library import Library
+from .plugin import TaskArguments
 from .profile import MAIN, Profile
 from .tool_names import TASK, ToolNames
 
@@ -85,8 +86,7 @@ class Team:
     ) -> Result:
         profiles = self.profiles()
         choices = tree.allowed(profiles, _chain(call.ctx))
-        name = agent.strip().lower() or (next(iter(choices)) if len(choices) == 1 else "general")
-        name = name if name in profiles else _SPELLINGS.get(name, name)
+        name = self._meant(call.ctx, agent)
         if not prompt.strip():
             raise ToolError("The prompt is empty; say what the sub-agent should do.")
         if name in self.library.broken and name not in profiles:
@@ -107,6 +107,16 @@ class Team:
             background=background,
             isolated=isolated,
         )
+
+    def _meant(self, ctx: SessionContext, agent: str) -> str:
+        """The profile that a model means, which may leave out a plugin's name."""
+        profiles = self.library.profiles
+        choices = tree.allowed(profiles, _chain(ctx))
+        name = agent.strip().lower() or (next(iter(choices)) if len(choices) == 1 else "general")
+        plugged = [each for each in profiles if each.endswith(f":{name}")]
+        if name in profiles:
+            return name
+        return plugged[0] if len(plugged) == 1 else _SPELLINGS.get(name, name)
 
     async def collect(self, ctx: SessionContext) -> str | None:
         agents = self._sub_agents.get(ctx.root.id)
@@ -132,7 +142,13 @@ class Team:
         ctx.history.set(PENDING, [each for each in pending if each[0] in at_work])
 
     async def objection(self, ctx: SessionContext, use: ToolUse) -> Objection | None:
-        """To a command that its profile, or one above it, does not list."""
+        """To a delegate that a rule covers, or a command that a profile above does not list."""
+        if use.tool == TASK:
+            name = self._meant(ctx, TaskArguments.model_validate(use.arguments).agent)
+            verdict = ctx.gate.policy().judge(UseTool(f"{TASK}:{name}", True), ctx.gate.level)
+            return (
+                None if verdict.decision == "allow" else Objection(verdict.decision, verdict.reason)
+            )
         if not isinstance(use.action, RunCommand) or use.action.by_user:
             return None
         if commands := (profile := self._profile(ctx)).commands:

@@ -7,9 +7,10 @@ from typing import Literal
 from ...protocol.errors import SettingsError, ToolError
 from ...protocol.messages import Json
 from ...protocol.text import did_you_mean, one_line, plain
+from ...settings.portable import MANIFEST, is_portable, read_portable
 from ...settings.schema import Settings
 from ...settings.sections import Section
-from .discovery import MANIFEST, Location, find_plugins
+from .discovery import Location, find_plugins
 from .manifest import Manifest, checked, read_manifest
 
 State = Literal["ready", "disabled", "untrusted", "shadowed", "broken"]
@@ -35,6 +36,10 @@ class Entry:
     manifest: Manifest | None = None
     state: State = "ready"
     problem: str = ""
+    is_portable: bool = False
+    """It has no code to start; `settings/portable.py` hands out its parts."""
+    remarks: Sequence[str] = ()
+    """On its parts that do not work."""
 
     @property
     def needs(self) -> list[str]:
@@ -49,7 +54,7 @@ class Entry:
             "state": self.state,
             "source": self.location.source,
             "path": self.location.folder,
-            "problems": [self.problem] if self.problem else [],
+            "problems": [self.problem] if self.problem else [*self.remarks],
         }
 
     def mark_broken(self, problem: str) -> None:
@@ -62,7 +67,7 @@ class Catalogue:
 
     entries: list[Entry] = field(default_factory=list[Entry])
     order: list[Entry] = field(default_factory=list[Entry])
-    """Those that are ready, as they start."""
+    """Those with code that are ready, as they start."""
     remarks: list[str] = field(default_factory=list[str])
 
     def find(self, name: str) -> Entry:
@@ -75,7 +80,7 @@ class Catalogue:
 
 
 def read_catalogue(settings: Settings) -> Catalogue:
-    entries = [_entry(location) for location in find_plugins(settings)]
+    entries = [_entry(settings, location) for location in find_plugins(settings)]
     winners: dict[str, Entry] = {}
     for entry in entries:
         if entry.location.untrusted:
@@ -117,13 +122,18 @@ def is_enabled(settings: Settings, name: str) -> bool:
     return checked(_Enabled, switch, prefix=f"plugins.{name}.").enabled
 
 
-def _entry(location: Location) -> Entry:
+def _entry(settings: Settings, location: Location) -> Entry:
     entry = Entry(one_line(location.name, 64), location)
     try:
         if not location.folder:
             package = one_line(location.package)
             raise SettingsError(f"Its entry point, {package}, is no package with a {MANIFEST}.")
-        entry.manifest = read_manifest(location.folder, location.name)
+        if is_portable(location.folder):
+            read = read_portable(settings, location.folder)
+            entry.manifest = Manifest(read.name, read.version, read.description, (), 0)
+            entry.is_portable, entry.remarks = True, [*map(str, read.remarks)]
+        else:
+            entry.manifest = read_manifest(location.folder, location.name)
         entry.name = entry.manifest.name
     except SettingsError as error:
         entry.mark_broken(str(error))
@@ -152,6 +162,9 @@ def _in_order(known: dict[str, Entry]) -> list[Entry]:
                 state = other.state if other else "not installed"
                 entry.mark_broken(f"It needs the plugin {need.name}, which is {state}.")
                 return
+            if other.is_portable:
+                entry.mark_broken(f"It needs the plugin {need.name}, which has no code to offer.")
+                return
             if not need.specifier.contains(other.manifest.version, prereleases=True):
                 entry.mark_broken(f"It needs {need}, and that is at {other.manifest.version}.")
                 return
@@ -159,7 +172,7 @@ def _in_order(known: dict[str, Entry]) -> list[Entry]:
 
     for entry in sorted(known.values(), key=lambda each: (-_priority(each), each.name)):
         visit(entry, [])
-    return list(order.values())
+    return [each for each in order.values() if not each.is_portable]
 
 
 def _priority(entry: Entry) -> int:

@@ -10,7 +10,10 @@ from ...protocol.text import plain
 from ...settings.edit import change_setting
 from ...settings.home import CONFIG_NAME
 from ...settings.load import config_in, origin_of, untrusted_folders
+from ...settings.portable import portable_plugins, read_portable, read_portable_plugins
+from ...settings.schema import Settings
 from ...state.context import SessionContext
+from . import portable
 from .catalogue import Entry, is_enabled, listing
 from .manager import PluginManager
 from .manifest import is_name
@@ -20,6 +23,8 @@ _USAGE = "Usage: /plugins [NAME | enable NAME | disable NAME | reload [NAME]]"
 
 
 async def run(manager: PluginManager, ctx: SessionContext, rest: str) -> str:
+    if read_portable_plugins(ctx.settings) != portable_plugins(ctx.settings):
+        ctx.services.reload_settings()  # or the list would show what is not in use
     match rest.split():
         case [] | ["list"]:
             await manager.update(quietly=True)
@@ -38,21 +43,21 @@ async def run(manager: PluginManager, ctx: SessionContext, rest: str) -> str:
             return await _switch(manager, ctx, name, on=action == "enable")
         case [name] if name not in ("enable", "disable"):
             await manager.update(quietly=True)
-            return _details(manager, manager.catalogue.find(name))
+            return _details(ctx.settings, manager, manager.catalogue.find(name))
         case _:
             raise ToolError(_USAGE)
 
 
 async def _switch(manager: PluginManager, ctx: SessionContext, name: str, *, on: bool) -> str:
     await manager.update(quietly=True)
-    if not is_name(manager.catalogue.find(name).name):
+    if not ((entry := manager.catalogue.find(name)).is_portable or is_name(entry.name)):
         raise ToolError(f"{name} is no valid name; give it one in its plugin.toml.")
     before, settings = set(manager.running), ctx.settings
     ignored = [config_in(folder) for folder in untrusted_folders(settings)]
     files = (file for file in origin_of(settings).files if file.is_file() and file not in ignored)
     deciding = [file for file in files if _has_switch(file, name)]
     file = deciding[-1] if deciding else settings.home / CONFIG_NAME
-    change_setting(file, f"plugins.{name}.enabled", lambda _: on)
+    change_setting(file, ("plugins", name, "enabled"), lambda _: on)
     ctx.services.reload_settings()
     await manager.update([] if name in before else [name], quietly=True)
     if is_enabled(ctx.settings, name) != on:
@@ -84,11 +89,14 @@ def _listing(manager: PluginManager) -> str:
     return listing(manager.rows(), manager.catalogue.remarks)
 
 
-def _details(manager: PluginManager, entry: Entry) -> str:
+def _details(settings: Settings, manager: PluginManager, entry: Entry) -> str:
     lines = [listing([manager.row(entry)]), f"  Folder: {entry.location.folder or '?'}"]
     if (manifest := entry.manifest) and manifest.requires:
         lines.append(f"  Requires: {', '.join(map(str, manifest.requires))}")
     if instance := manager.instance_of(entry):
         adds = (with_count(label, count) for label, count in Counter(instance.labels).items())
         lines.append(f"  Adds: {', '.join(adds) or 'nothing'}")
+    elif entry.is_portable:
+        folder = Path(entry.location.folder)
+        lines += portable.summary(read_portable(settings, folder))
     return plain("\n".join(lines))

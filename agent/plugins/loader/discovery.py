@@ -6,12 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ...settings.load import trusted_folders
+from ...settings.portable import IN_PROJECT, MANIFEST, plugin_folders
 from ...settings.schema import Settings
-from ...system.project import project_folders
 
-MANIFEST = "plugin.toml"
-_IN_PROJECT = ".transom/plugins"
 _GROUP = b"[transom.plugins]"
 
 
@@ -29,38 +26,17 @@ class Location(NamedTuple):
 
 
 def plugins_folder(settings: Settings, *, for_user: bool) -> Path:
-    return settings.home / "plugins" if for_user else settings.workspace / _IN_PROJECT
+    return settings.home / "plugins" if for_user else settings.workspace / IN_PROJECT
 
 
 def find_plugins(settings: Settings) -> list[Location]:
     """In order of precedence."""
-    trusted = trusted_folders(settings)
-    roots = {
-        folder / _IN_PROJECT: ("workspace", folder not in trusted)
-        for folder in reversed(project_folders(settings.workspace))
-    }
-    roots[plugins_folder(settings, for_user=True)] = "user", False  # also for a workspace at `~`
-    for path in settings.plugins_paths:
-        inside = path.is_relative_to(settings.workspace)
-        roots.setdefault(path, ("plugins_paths", inside and not settings.trust))
-    found: list[Location] = []
-    for root, (source, untrusted) in roots.items():
-        found += (
-            Location(os.path.basename(f), f, source, untrusted) for f in plugins_in(str(root))
-        )
+    found = [Location(os.path.basename(each[0]), *each) for each in plugin_folders(settings)]
     for entry, name, package in entry_points():
         folder = _package_folder(entry, package)
         inside = any(_is_in_workspace(each, settings) for each in (entry, folder) if each)
         found.append(Location(name, folder, "package", inside and not settings.trust, package))
     return _without_repeats(found)
-
-
-def plugins_in(root: str) -> list[str]:
-    """The folder itself if it is a plugin, else those directly in it."""
-    names = _names(root)
-    if MANIFEST in names:
-        return [root]
-    return [f"{root}/{name}" for name in names if os.path.lexists(f"{root}/{name}/{MANIFEST}")]
 
 
 def entry_points() -> Iterator[tuple[str, str, str]]:

@@ -4,19 +4,21 @@ import ast
 import os
 import shutil
 import warnings
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from ...files import fetch
 from ...formats.reader import decode, read_bytes
+from ...interop.marketplace import Offer
+from ...interop.places import MANIFESTS
+from ...interop.plugins import NAME
 from ...models.registry import child_env
 from ...protocol.errors import SettingsError, ToolError, TransomError
 from ...protocol.text import counted, did_you_mean, one_line
+from ...settings.portable import MANIFEST, is_portable, plugins_in
 from ...settings.schema import Settings
-from . import marketplace
+from . import marketplace, portable
 from .catalogue import read_catalogue
-from .discovery import MANIFEST, plugins_in
-from .manifest import CODE, Manifest, is_name
+from .manifest import CODE, Manifest
 
 NO_MARKETPLACE = "No marketplace is set; add a git URL to `marketplaces` in the settings."
 _BINARY = (".so", ".pyc", ".dylib", ".pyd")
@@ -44,19 +46,18 @@ _USES = {
 )
 
 
-def resolve(settings: Settings, given: str) -> tuple[str, str, AbstractContextManager[Path]]:
-    """Where a URL, folder or name leads, the plugin's name if one was given, and its files."""
-    env = child_env(settings)
+def resolve(settings: Settings, given: str) -> Offer | None:
+    """What a marketplace offers under this name. None for a URL or a folder."""
     # A project's own folder that happens to have the name must not stand in for the plugin.
-    if not is_name(given) or (os.path.isdir(given) and not settings.marketplaces):
-        return given, "", fetch.fetched(given, env)
+    if not NAME.fullmatch(given) or (os.path.isdir(given) and not settings.marketplaces):
+        return None
     if not settings.marketplaces:
         raise SettingsError(f"{given} is neither a folder nor a git URL. {NO_MARKETPLACE}")
     names: list[str] = []
     for each in settings.marketplaces:  # one that fails stops this: a later one may offer another
-        for offer in marketplace.offers_of(each, env):
+        for offer in marketplace.offers_of(each, child_env(settings)):
             if offer.name == given:
-                return offer.source, given, marketplace.fetched(offer, env)
+                return offer
             names.append(offer.name)
     guess = f" For the folder, write ./{given}" if os.path.isdir(given) else ""
     raise SettingsError(f"No marketplace offers {given}.{guess or did_you_mean(given, names)}")
@@ -66,7 +67,7 @@ def found_in(root: Path) -> list[Path]:
     """The folder itself, or else the plugins in it, in its `plugins` or in its `src`."""
     roots = (plugins_in(str(root / each)) for each in ("", "plugins", "src"))
     if not (folders := [Path(each) for found in roots for each in found]):
-        raise SettingsError(f"It holds no {MANIFEST}.")
+        raise SettingsError(f"It holds no {MANIFEST}, {' or '.join(MANIFESTS)}.")
     return list(dict.fromkeys(folders))
 
 
@@ -113,7 +114,11 @@ def describe(folder: Path, manifest: Manifest) -> str:
 
 
 def code_of(folder: Path) -> str:
-    return "\n".join(f"── {name} ──\n{decode(text)}" for name, text in sources(folder).items())
+    if is_portable(folder):
+        texts = portable.scripts(folder)
+    else:
+        texts = {name: decode(data) for name, data in sources(folder).items()}
+    return "\n".join(f"── {name} ──\n{text}" for name, text in texts.items())
 
 
 def remove(settings: Settings, name: str, *, from_project: bool) -> str:

@@ -76,8 +76,8 @@ class PluginManager:
             row |= {"state": "running", "version": instance.manifest.version}
             problems += instance.problems()
         elif entry.state == "ready":
-            row["state"] = "failed"
-        return row | {"problems": problems}
+            row["state"] = "running" if entry.is_portable else "failed"
+        return row | {"problems": [*problems, *entry.remarks]}
 
     def instance_of(self, entry: Entry) -> OutsidePlugin | None:
         return next((i for i in self.running.values() if i.location == entry.location), None)
@@ -96,7 +96,7 @@ class PluginManager:
         staying: dict[str, OutsidePlugin] = {}
         for entry in self.catalogue.entries:
             instance = self.instance_of(entry)
-            if instance and entry.state in ("ready", "broken"):
+            if instance and entry.state in ("ready", "broken") and not entry.is_portable:
                 disabled = configured.get(instance.name, {}).get("enabled") is False
                 if instance.name == entry.name or not (entry.manifest or disabled):
                     staying[instance.name] = instance

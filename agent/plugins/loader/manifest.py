@@ -13,9 +13,9 @@ from ...formats.reader import read_text
 from ...protocol.errors import SettingsError
 from ...protocol.messages import Json
 from ...protocol.text import one_line
+from ...settings.portable import MANIFEST
 from ...settings.sections import Names, Section
 from ..checks import checked
-from .discovery import MANIFEST
 
 API = 1
 CODE = "plugin.py"

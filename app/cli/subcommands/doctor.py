@@ -13,6 +13,7 @@ from ....agent.features.browser import service as browser
 from ....agent.features.hooks import service as hooks
 from ....agent.features.lsp import service as lsp
 from ....agent.features.mcp import service as mcp
+from ....agent.features.team import service as team
 from ....agent.plugins.loader import service as plugins
 from ....agent.protocol.text import counted, one_line
 from ....agent.settings.schema import Settings
@@ -50,6 +51,7 @@ def _extensions(settings: Settings, keys: Keys) -> Iterator[Finding]:
     yield from _plugins(settings)
     yield from mcp.findings(settings, keys)
     yield from hooks.findings(settings)
+    yield from team.findings(settings)
     yield from lsp.findings(settings)
     yield from browser.findings(settings)
 
@@ -63,6 +65,7 @@ def _plugins(settings: Settings) -> Iterator[Finding]:
             yield Finding("plugin", "warn", f"{row['name']}: {row['problems'][0]}")
         elif row["state"] == "ready":
             yield Finding("plugin", "ok", f"{row['name']} {row['version']}")
+            yield from (Finding("plugin", "warn", each) for each in row["problems"])
     yield from (Finding("plugin", "warn", remark) for remark in remarks)
 
 

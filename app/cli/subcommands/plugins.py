@@ -59,8 +59,8 @@ def _search(settings: Settings, options: Namespace) -> int:
         for offer in offers:
             mark = " · installed" if offer.name in installed else ""
             print(f"{offer.name}{mark} · {offer.source}")
-            if offer.description:
-                print(f"  {offer.description}")
+            for line in filter(None, (offer.description, offer.problem)):
+                print(plain(f"  {line}"))
     print("\nInstall one with: transom plugins add NAME" if hits else "No plugin matches.")
     return status
 
@@ -70,15 +70,15 @@ def _add(settings: Settings, options: Namespace) -> int:
     with service.fetched(settings, options.source) as download:
         print(f"From {download.source}\n")
         only = [download.wanted] if download.wanted else options.only
-        chosen = _choose(download.candidates(), folder, only, replace=options.replace)
+        chosen = _choose(download.candidates(only), folder, only, replace=options.replace)
         what = plain(f"{counted(len(chosen), 'plugin')} in {folder}")
         print()
         code = partial(_code_of, chosen.values())
         if not (options.yes or confirmed(f"Install {what}?", f"install {what}", code=code)):
             print("Nothing was installed.")
             return 0
-        for name, candidate in chosen.items():
-            service.install_at(candidate, folder / name)
+        for name, files in chosen.items():
+            service.install_at(files, folder / name)
     print(f"Installed {what}. {_RELOAD}")
     paths = {str(folder / name) for name in chosen}
     rows = service.installed(settings)[0]
@@ -89,24 +89,23 @@ def _add(settings: Settings, options: Namespace) -> int:
 
 def _choose(
     candidates: list[service.Candidate], folder: Path, only: list[str], *, replace: bool
-) -> dict[str, service.Candidate]:
-    """Shows each plugin, and gives those that can be installed."""
-    chosen: dict[str, service.Candidate] = {}
+) -> dict[str, Path]:
+    """Shows each plugin, and gives the folders of those that can be installed."""
+    chosen: dict[str, Path] = {}
+    names = [candidate.name for candidate in candidates if candidate.is_name_known]
     for candidate in candidates:
-        if (name := candidate.name) and only and name not in only:
+        if only and candidate.name not in only and candidate.is_name_known:
             continue
-        try:
-            print(visible(service.describe(candidate)))
-        except TransomError as error:
-            print(visible(f"{candidate.folder.name}\n  Skipped: {error}"))
+        if not candidate.folder:
+            print(visible(f"{candidate.name}\n  Skipped: {candidate.text}"))
             continue
-        if name in chosen:
+        print(visible(candidate.text))
+        if (name := candidate.name) in chosen:
             print("  Skipped: it repeats a name.")
         elif os.path.lexists(folder / name) and not replace:
             print(plain(f"  Skipped: {folder / name} exists; --replace replaces it."))
         else:
-            chosen[name] = candidate
-    names = [candidate.name for candidate in candidates if candidate.name]
+            chosen[name] = candidate.folder
     for name in set(only).difference(names):
         raise TransomError(f"It holds no usable plugin {name}.{did_you_mean(name, names)}")
     if not chosen:
@@ -114,8 +113,8 @@ def _choose(
     return chosen
 
 
-def _code_of(candidates: Iterable[service.Candidate]) -> str:
-    return "\n".join(visible(service.code_of(each.folder)) for each in candidates)
+def _code_of(folders: Iterable[Path]) -> str:
+    return "\n".join(visible(service.code_of(each)) for each in folders)
 
 
 def _remove(settings: Settings, options: Namespace) -> int:

@@ -72,7 +72,8 @@ def test_add_picks_from_several_and_says_what_will_not_start(plugins, workspace,
     assert (workspace / ".transom/plugins/base/plugin.py").exists()
     assert plugins("add", workspace) == (
         2,
-        "From " + str(workspace) + "\n\ntransom: It holds no plugin.toml.\n",
+        f"From {workspace}\n\ntransom: It holds no plugin.toml, .claude-plugin/plugin.json or "
+        "plugin.json.\n",
     )
 
 

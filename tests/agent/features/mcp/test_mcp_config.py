@@ -71,7 +71,8 @@ def test_later_sources_replace_an_entry_whole(workspace, home):
     (workspace / ".mcp.json").write_text(json.dumps({"servers": theirs}))
     section = {"servers": {"c": {"disabled": True}}}
     found, problems = load(load_settings(workspace=workspace, trust=True, mcp=section))
-    assert (found["a"].argv, found["b"].argv, found["b"].env) == (("home",), ("project",), {})
+    assert (found["a"].argv, found["b"].argv) == (("home",), ("project",))
+    assert found["b"].env == {"CLAUDE_PROJECT_DIR": str(workspace)}
     assert found["c"].disabled and not problems
     assert load(load_settings(workspace=workspace))[0]["b"].argv == ("home",)
 

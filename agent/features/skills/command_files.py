@@ -1,0 +1,39 @@
+"""Turns a command file, and what was typed after its name, into a prompt."""
+
+import asyncio
+import re
+
+from ...gate.actions import RunCommand
+from ...interop.prompts import INLINE_COMMAND, Arguments, with_variables
+from ...state.context import SessionContext
+from ...tools.sandboxed import placed
+from ...tools.user_command import run_user_command
+from .library import Skill
+from .prompt import variables
+
+_PLAIN_WORDS = re.compile(r"[\w@%+=:,./ -]*")
+_MARKED = re.compile(f"({INLINE_COMMAND.pattern})", INLINE_COMMAND.flags)
+
+
+async def prompt_of(ctx: SessionContext, command: Skill, typed: str) -> str:
+    """The body is cut up before anything is put in, so that no argument can add a command."""
+    body, known = command.document.body, variables(ctx.settings, command.path)
+    arguments, pieces = Arguments(body, typed), _MARKED.split(body)
+    parts = [arguments.fill(with_variables(pieces[0], known))]
+    for line, block, after in zip(pieces[2::4], pieces[3::4], pieces[4::4], strict=True):
+        written = with_variables(line or block, known)
+        filled = arguments.fill(written)
+        is_safe = filled == written or _PLAIN_WORDS.fullmatch(typed)
+        ran = is_safe and await _run(ctx, command, filled)
+        parts.append(f"`{filled}` ({'its output is above' if ran else 'run this yourself first'})")
+        parts.append(arguments.fill(with_variables(after, known)))
+    return "".join([*parts, "" if arguments.are_used else f"\n\n{typed}"]).strip()
+
+
+async def _run(ctx: SessionContext, command: Skill, line: str) -> bool:
+    """Only what the model could run unasked. The rest is left to it, and so to the gate."""
+    action = await placed(ctx, RunCommand(line, where="sandbox"))
+    if not await asyncio.to_thread(ctx.gate.allows, action):
+        return False
+    ran = await run_user_command(ctx, line, told=f"/{command.name} ran", sandboxed=True)
+    return ran.status != "refused"

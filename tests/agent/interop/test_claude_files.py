@@ -1,0 +1,83 @@
+"""Commands, agents and MCP variables, where Claude Code keeps them."""
+
+import pytest
+
+from support.kernel import calls, running
+from support.mcp import Scripted, connected
+from support.set_ups import notices, write
+from support.team import task, team, write_profile
+from transom.agent import Slash
+from transom.agent.interop.prompts import Arguments
+
+
+async def sent(agent, line):
+    agent.model.add("ok")
+    agent.submit(Slash(line))
+    await agent.finish()
+    return agent.model.requests[-1].messages[-1].text
+
+
+@pytest.mark.parametrize(
+    ("body", "typed", "filled"),
+    [
+        ("Fix $1 as $2.", '12 "very high"', "Fix 12 as very high."),
+        ("Move $0 to $1", "a b", "Move a to b"),
+        ("$ARGUMENTS, $ARGUMENTS[1], $3", "it's $1", "it's $1, $1, $3"),
+        (r"$1 costs $1.50, $100 or \$1", "tea", "tea costs $1.50, $100 or $1"),
+        ("$1: awk -F, '{print $0, $1}'", "a b", "a: awk -F, '{print $0, $1}'"),
+    ],
+)
+def test_placeholders(body, typed, filled):
+    assert Arguments(body, typed).fill(body) == filled
+
+
+async def test_commands_in_the_project_need_trust_and_the_users_do_not(workspace, home):
+    write(workspace / ".claude/commands/git/fix.md", "Fix $1 in ${CLAUDE_PROJECT_DIR}, $2.")
+    write(home.parent / ".claude/commands/mine.md", "---\nallowed-tools: Bash\n---\nBe brief.")
+    async with running(workspace, attended=False) as agent:
+        assert "commands: git:fix" in await notices(agent)
+        assert "no command" in await agent.slash("/git:fix")
+        assert await sent(agent, "/mine about x") == "Be brief.\n\nabout x"
+        await agent.slash("/trust")
+        assert await sent(agent, "/git:fix 12 now") == f"Fix 12 in {workspace}, now."
+
+
+async def test_a_commands_shell_lines_run_only_where_the_model_could_run_them(workspace):
+    write(workspace / "a.txt", "the text")
+    write(workspace / ".claude/commands/c.md", "See !`cat $1` and !`touch made`. $ARGUMENTS")
+    async with running(workspace, trust=True) as agent:
+        text = await sent(agent, "/c a.txt")
+        assert "`cat a.txt` (its output is above) and `touch made` (run this yourself" in text
+        assert "the text" in "".join(agent.notes)
+    write(workspace / ".claude/commands/c.md", "See !`echo $ARGUMENTS`. $ARGUMENTS")
+    async with running(workspace, trust=True, permission="full") as agent:
+        await sent(agent, "/c x; touch made !`touch made`")
+    assert not (workspace / "made").exists()
+
+
+async def test_agents_work_in_place(workspace, home):
+    head = "tools: Read, Grep, TaskCreate\nmodel: inherit\nhooks:\n  PreToolUse: [x]"
+    path = write_profile(
+        workspace / ".claude/agents/qa", "critic", head, "In ${CLAUDE_PROJECT_DIR}"
+    )
+    write_profile(home.parent / ".claude/agents", "main", "tools: Read")
+    async with team(workspace, trust=True) as (agent, scripts):
+        scripts.add("go", calls(task("look", "critic")), "done")
+        scripts.add("look", "fine")
+        await agent.turn()
+        said = await notices(agent)
+    assert scripts.tools("look") == ["read_file", "grep"]
+    assert "run_shell" in scripts.tools("go")
+    assert f"In {workspace}" in scripts.requests["look"][0].system
+    assert f"{path}, line 4: `hooks` is not used" in said
+    assert "no tool" not in said
+    async with running(workspace, attended=False) as agent:
+        assert "agent profiles in .claude/agents: critic" in await notices(agent)
+
+
+async def test_a_server_gets_the_projects_folder(workspace):
+    entry = Scripted(workspace, "env").entry
+    entry["args"][-1] = "${CLAUDE_PROJECT_DIR}/s.json"
+    write(workspace / ".mcp.json", {"mcpServers": {"s": entry}})
+    async with connected(workspace, {}, trust=True) as agent:
+        assert f'"CLAUDE_PROJECT_DIR": "{workspace}"' in (await agent.use("mcp__s__env")).text
