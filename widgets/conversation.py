@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from ..agent.protocol import events
 from ..agent.protocol.text import counted, one_line
 from .calls.call import GLYPHS, Call
-from .calls.story import Command, Edit
+from .calls.story import Asked, Command, Edit
 from .calls.trace import Trace
 from .calls.tracker import USER_PREFIX, Tracker
 from .lines.blocks import Block, Part, text_parts
@@ -22,7 +22,7 @@ from .markdown import Markdown, Reply
 FOLDED_LINES = 8
 FOLDED_CHARACTERS = 600
 _DEEPEST_INDENT = 8
-_EDITS = ("edit_file", "write_file")
+_EDITS = ("edit_file", "write_file", "apply_patch", "undo")
 _QUOTE = "│ "
 """Begins a line of a notice that holds another agent's words."""
 
@@ -208,8 +208,10 @@ class Conversation(FindView):
             self._note("Interrupted", GLYPHS["interrupted"], "muted")
 
     def _add_call(self, call_id: str, name: str) -> Call:
-        if name == "run_shell":
+        if name in ("run_shell", "job"):
             self.append(call := Command(name, by_user=call_id.startswith(USER_PREFIX)))
+        elif name == "ask_user":
+            self.append(call := Asked(name))
         elif name in _EDITS:
             self.append(call := Edit(name))
         else:

@@ -2,6 +2,7 @@
 
 from ..plugins.loader import plugin as plugins
 from ..plugins.order import BuiltIn
+from .ask import plugin as ask
 from .browser import plugin as browser
 from .code import plugin as code
 from .compact import plugin as compact
@@ -18,6 +19,7 @@ from .memory import plugin as memory
 from .mentions import plugin as mentions
 from .models import plugin as models
 from .modes import plugin as modes
+from .orientation import plugin as orientation
 from .peers import plugin as peers
 from .permissions import plugin as permissions
 from .saved_settings import plugin as saved_settings
@@ -38,11 +40,13 @@ BUILT_IN = (
     BuiltIn("prompt_hooks", hooks.activate_for_prompts, after=("settings",)),
     # After settings, as it reads the cost limit as it was just saved.
     BuiltIn("insight", insight.activate, after=("settings",)),
+    BuiltIn("orientation", orientation.activate),
     BuiltIn("instructions", instructions.activate),
     BuiltIn("memory", memory.activate),
     BuiltIn("skills", skills.activate),
     BuiltIn("team", team.activate),
     BuiltIn("modes", modes.activate),
+    BuiltIn("ask", ask.activate),
     BuiltIn("compact", compact.activate),
     BuiltIn("jobs", jobs.activate),
     BuiltIn("code", code.activate),

@@ -49,11 +49,13 @@ class Approval:
     - `changes`: what the command in `text` would change, in `files`, each path once. Hunks and
       files can be left out, and files edited.
     - `restore`: several files in `files` (undo, redo); whole files can be left out.
+    - `question`: the model asks what is in `text`. `Answer.advice` is the answer: one of the
+      `options`, or any other text.
     - `confirm`: anything else, described in `text`; yes or no.
     """
 
     id: str
-    kind: Literal["edit", "command", "changes", "restore", "confirm"]
+    kind: Literal["edit", "command", "changes", "restore", "question", "confirm"]
     title: str
     reason: str = ""
     """Why it asks, when that is more than the permission level: a danger, a secret."""
@@ -67,6 +69,7 @@ class Approval:
     """The tool call that waits. Without one there is no model to take advice."""
     output: str = ""
     """What the command printed, for `changes`."""
+    options: tuple[str, ...] = ()
 
 
 def split_lines(text: str) -> list[str]:

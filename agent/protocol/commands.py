@@ -36,7 +36,8 @@ class Answer:
     approval_id: str
     allow: bool
     advice: str = ""
-    """For the model: with a no, what to do instead; with a yes, comments on the change."""
+    """For the model: with a no, what to do instead; with a yes, comments on the change.
+    Of a `question`, the answer."""
     skip_hunks: tuple[int, ...] = ()
     """Hunks to leave out, counted from 0 across all of the files in their order."""
     skip_files: tuple[str, ...] = ()

@@ -18,7 +18,7 @@ from ..protocol.text import counted, one_line
 from ..state.context import SessionContext
 from ..store.diagnostics import describe
 from ..system.uncancellable import finish
-from ..tools.repeats import STOP_AT, WARN_AT, Repeats
+from ..tools.repeats import Repeats
 from ..tools.runner import ToolRunner
 from ..tools.tool import Tool
 from .requests import Requests
@@ -107,15 +107,8 @@ class Turn:
             results = await self._runner.run(reply.calls, tools, truncated=reply.truncated)
             await run_hooks(self._registry.all.after_step, self._ctx)
             read_only = {name for name, tool in tools.items() if tool.read_only}
-            name, times = repeats.count(reply.calls, results, read_only)
-            if times >= STOP_AT:
-                why = f"Stopped: the model repeated the same failing {name} call {times} times."
-                return "failed", why
-            if times == WARN_AT:
-                self._history.note(
-                    f"The same {name} call has now failed {times} times. Do not repeat it: "
-                    "change your approach, or tell the user what blocks you."
-                )
+            if advice := repeats.advice(reply.calls, results, read_only):
+                self._history.note(advice)
         return "paused", f"The limit of {counted(steps, 'step')} in a turn was reached."
 
     async def _prepare(self) -> Tools:

@@ -67,11 +67,18 @@ class Repository:
 
     def uncommitted(self, paths: Sequence[str]) -> set[str]:
         """Those of the paths that a commit would change. One that ends in a slash is a folder."""
-        status = ("status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=all")
-        above = len(os.fsdecode(self._query("rev-parse", "--show-prefix") or b"").rstrip("\n"))
-        names = [entry[3 + above :] for entry in self._names(*status, "--", ".")]
+        names = self.status(every_file=True)
         folders = (p for p in paths if p.endswith("/") and any(n.startswith(p) for n in names))
         return {*set(paths).intersection(names), *folders}
+
+    def status(self, *, every_file: bool = False) -> list[str]:
+        """What is uncommitted. Unless `every_file`, an untracked folder is one name."""
+        status = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
+        above = 0
+        if project_root(self._workspace) != self._workspace:
+            above = len(os.fsdecode(self._query("rev-parse", "--show-prefix") or b"").rstrip("\n"))
+        untracked = "-uall" if every_file else "-unormal"
+        return [each[3 + above :] or "./" for each in self._names(*status, untracked, "--", ".")]
 
     def staged(self) -> list[str]:
         return self._names("diff", "--cached", *_NAMES)

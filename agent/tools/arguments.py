@@ -18,7 +18,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "number": (int, float),
 }
 # The bounds are still checked; spelled out, they cost tokens and some servers reject them.
-_DROPPED = ("title", "$defs", "minLength", "maxLength", "minItems", "exclusiveMinimum")
+_DROPPED = ("title", "$defs", "minLength", "maxLength", "minItems", "maxItems", "exclusiveMinimum")
 _SUBSCHEMA_MAPS = ("properties", "patternProperties", "$defs")
 _LITERAL_VALUES = ("default", "const", "enum", "examples")
 
@@ -60,8 +60,12 @@ def _fitted(value: Any, schema: Any) -> Any:
     return value
 
 
-def compact_schema(schema: Json) -> Json:
-    """Pydantic's schema without titles, null alternatives, or references that can be inlined."""
+def compact_schema(schema: Json, *, is_terse: bool = False) -> Json:
+    """Pydantic's schema without titles, null alternatives, or references that can be inlined.
+
+    `is_terse` also drops defaults and the docstrings of classes, which tell a model nothing new.
+    """
+    dropped = (*_DROPPED, "default", "minimum") if is_terse else _DROPPED
     definitions: Json = schema.get("$defs", {})
     recursive: set[str] = set()
 
@@ -80,10 +84,13 @@ def compact_schema(schema: Json) -> Json:
                 recursive.add(name)
                 return node
             del node["$ref"]
-            return slim({**definitions[name], **node}, (*inside, name))
+            named = dict(definitions[name])
+            if is_terse:
+                named.pop("description", None)
+            return slim({**named, **node}, (*inside, name))
         result: Json = {}
         for key, value in node.items():
-            if key in _DROPPED or (key == "default" and value in (None, False)):
+            if key in dropped or (key == "default" and value in (None, False)):
                 continue
             if key in _SUBSCHEMA_MAPS:
                 result[key] = {name: slim(each, inside) for name, each in value.items()}

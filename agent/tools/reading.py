@@ -32,7 +32,7 @@ class ReadArguments(PathArguments):
     path: str = Field(min_length=1)  # pyright: ignore[reportGeneralTypeIssues]
     offset: int = 1
     limit: int = Field(default=2000, gt=0)
-    column: int = Field(default=1, description="Start inside a long line")
+    column: int = 1
 
     @classmethod
     def repair(cls, data: Json) -> Json:
@@ -62,7 +62,7 @@ class GrepArguments(PathArguments):
     }
     pattern: str = Field(min_length=1)
     glob: str | None = None
-    context: int = Field(default=0, ge=0, description="Lines around a match")
+    context: int = Field(default=0, ge=0)
     ignore_case: bool = False
     files_only: bool = False
     include_ignored: bool = False
@@ -97,8 +97,7 @@ class ReadFile(_Reader[ReadArguments]):
 
     name = "read_file"
     description = (
-        "Read a file as numbered lines, or an image or PDF. A long one comes as an outline, "
-        "unless you give offset or limit, in lines."
+        "Read numbered lines, an image or a PDF. A long file is outlined unless offset or limit."
     )
     arguments = ReadArguments
 
@@ -163,7 +162,7 @@ class Glob(_Reader[GlobArguments]):
     """The `glob` tool: the files whose paths match a pattern."""
 
     name = "glob"
-    description = "Find files by a pattern such as src/**/*.py."
+    description = "Find files, as by src/**/*.py."
     arguments = GlobArguments
     max_files = listing.MAX_FILES
 
@@ -177,7 +176,7 @@ class Grep(_Reader[GrepArguments]):
     """The `grep` tool: the lines that match a regular expression."""
 
     name = "grep"
-    description = "Search files by regular expression."
+    description = "Search by regex; context is in lines."
     arguments = GrepArguments
     max_matches = search.MAX_MATCHES
     rows_only = False

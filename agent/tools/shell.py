@@ -36,7 +36,7 @@ class ShellArguments(Arguments):
     timeout: float | None = Field(default=None, gt=0, description="Seconds; default 120")
     background: bool = False
     terminal: bool = False
-    sandbox: bool = Field(default=True, description="false asks the user; only if a result says so")
+    sandbox: bool = Field(default=True, description="false only if a result says so")
 
 
 class RunShell(TypedTool[ShellArguments]):
@@ -44,8 +44,8 @@ class RunShell(TypedTool[ShellArguments]):
 
     name = "run_shell"
     description = (
-        "Run a bash command in the workspace root; no state carries over. Use background for "
-        "servers, and terminal for a program that asks, such as a REPL: it goes on as a job."
+        "Run bash in the workspace root; no state carries over. Use background for servers, "
+        "terminal for REPLs and prompts."
     )
     arguments = ShellArguments
 

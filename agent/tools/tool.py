@@ -246,4 +246,4 @@ def target_of(given: Json) -> str:
 
 @cache
 def _schema_of(arguments: type[Arguments]) -> Json:
-    return compact_schema(arguments.model_json_schema())
+    return compact_schema(arguments.model_json_schema(), is_terse=True)

@@ -140,7 +140,7 @@ class WriteFile(FileTool[WriteArguments]):
     """Creates a file, or replaces all of it."""
 
     name = "write_file"
-    description = "Create a file, or replace the whole of one that you have read."
+    description = "Create a file, or replace one that you have read."
     arguments = WriteArguments
 
     def propose(self, args: WriteArguments, draft: Draft) -> None:

@@ -69,6 +69,7 @@ class Server:
 
     def __init__(self, options: Namespace) -> None:
         self._options = options
+        self._shows_forms = False
         self._sessions: dict[str, AcpSession] = {}
         self._opening: dict[str, Json] = {}
         """The parameters of each request that opens a session, by the request's id."""
@@ -94,7 +95,11 @@ class Server:
         sessions, self._sessions = self._sessions, {}
         await asyncio.gather(*(session.stop() for session in sessions.values()))
 
-    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+    async def initialize(
+        self, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
+    ) -> schema.InitializeResponse:
+        elicitation = client_capabilities and client_capabilities.elicitation
+        self._shows_forms = bool(elicitation and elicitation.form is not None)
         capabilities = {
             "loadSession": True,
             "promptCapabilities": {"image": True, "embeddedContext": True},
@@ -185,6 +190,7 @@ class Server:
         more = {"mcp": {"servers": servers}} if servers else {}
         settings = await asyncio.to_thread(settings_from, self._options, workspace=cwd, **more)
         session = await AcpSession.open(self._editor, settings, stored)
+        session.shows_forms = self._shows_forms
         self._sessions[session.id] = session
         return session
 

@@ -24,12 +24,13 @@ from ...agent.settings.schema import Settings
 from ...agent.store.diagnostics import log
 from ...agent.store.sessions import StoredSession
 from .prompts import INVALID_PARAMS, prompt_text
-from .updates import Updates, permission_options
+from .updates import Updates, permission_options, question_form
 
 _CHOICES: dict[str, dict[Any, str]] = {"mode": MODES, "permission": LEVELS}
 # An editor knows a session by its id, so it cannot follow a change to another.
 _LEFT_TO_THE_EDITOR = ("new", "clear", "resume", "fork")
 
+_IN_THE_CHAT = "(I will answer in the chat: ask there, and end your turn.)"
 _STOP_REASONS: Json = {"interrupted": "cancelled", "paused": "max_turn_requests"}
 
 
@@ -46,6 +47,8 @@ class AcpSession:
     def __init__(self, editor: acp.Client, session: Session, owned: AsyncExitStack) -> None:
         self.id = session.id
         self._editor, self._session, self._owned = editor, session, owned
+        self.shows_forms = False
+        """Whether the editor can take an answer in free text."""
         self._updates = Updates(session.settings.workspace)
         self._events = session.events()
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -211,6 +214,8 @@ class AcpSession:
     async def _ask(self, approval: Approval) -> None:
         chosen, approval = "", self._session.mask_approval(approval)
         try:
+            if approval.kind == "question" and self.shows_forms:
+                return await self._ask_by_form(approval)
             await self._send(*self._updates.asked(approval))
             call = self._updates.question(approval)
             response = await self._editor.request_permission(
@@ -219,12 +224,27 @@ class AcpSession:
             if isinstance(response.outcome, schema.AllowedOutcome):
                 chosen = response.outcome.option_id
             elif self._cancelled.is_set():
-                return  # the interrupt withdraws the question, or the next prompt repeats it
+                return None  # the interrupt withdraws the question, or the next prompt repeats it
         except Exception as error:
             log.info("the editor did not answer: %s", error)
         allow = chosen in ("allow", "always", "include")
         included = tuple(f.path for f in approval.files if f.optional and chosen == "include")
         answer = Answer(approval.id, allow, remember=chosen == "always", include_files=included)
+        if approval.kind == "question":
+            options = {f"option-{n}": text for n, text in enumerate(approval.options)}
+            answer = Answer(approval.id, chosen in options, options.get(chosen, _IN_THE_CHAT))
+        return self._submit(answer)
+
+    async def _ask_by_form(self, approval: Approval) -> None:
+        form = question_form(approval)
+        mode = schema.ElicitationFormSessionMode(session_id=self.id, requested_schema=form)
+        response = await self._editor.create_elicitation(approval.text, mode)
+        given = response.content if isinstance(response, schema.AcceptElicitationResponse) else None
+        if given or not self._cancelled.is_set():
+            text = "; ".join(str(each) for each in (given or {}).values() if each)
+            self._submit(Answer(approval.id, bool(text), text))
+
+    def _submit(self, answer: Answer) -> None:
         with suppress(TransomError):  # it has closed meanwhile
             self._session.submit(answer)
 

@@ -18,9 +18,10 @@ from ...agent.protocol.text import counted, fenced, one_line, plain, valid_unico
 
 _KINDS: dict[str, schema.ToolKind] = {
     **dict.fromkeys(("read_file", "list_dir", "memory_read"), "read"),
-    **dict.fromkeys(("write_file", "edit_file", "memory_append", "wiki_write"), "edit"),
+    **dict.fromkeys(("write_file", "edit_file", "apply_patch", "undo"), "edit"),
+    **dict.fromkeys(("memory_append", "wiki_write"), "edit"),
     **dict.fromkeys(("glob", "grep", "memory_search", "wiki_search", "web_search"), "search"),
-    **dict.fromkeys(("run_shell", "run_code"), "execute"),
+    **dict.fromkeys(("run_shell", "job", "run_code"), "execute"),
     **dict.fromkeys(("update_plan", "task"), "think"),
     "web_fetch": "fetch",
 }
@@ -113,6 +114,8 @@ class Updates:
         title, diffs, texts = approval.title, changed, [approval.text, approval.reason, left]
         if approval.kind == "command":
             title += f": {approval.text}"
+        elif approval.kind == "question":
+            title = one_line(approval.text)
         elif approval.kind == "changes":
             count = counted(len(approval.files), "file")
             title = f"$ {one_line(approval.text, _TITLE_COMMAND)} would change {count}"
@@ -193,6 +196,11 @@ class Updates:
 
 
 def permission_options(approval: Approval) -> list[schema.PermissionOption]:
+    if approval.kind == "question":
+        named = [(f"option-{n}", text, "allow_once") for n, text in enumerate(approval.options)]
+        named.append(("refuse", "Answer in the chat", "reject_once"))
+        fields = ({"option_id": key, "name": name, "kind": kind} for key, name, kind in named)
+        return [*map(schema.PermissionOption.model_validate, fields)]
     options = [schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once")]
     if any(file.optional for file in approval.files):
         verb = "change" if approval.kind == "changes" else "restore"
@@ -205,6 +213,14 @@ def permission_options(approval: Approval) -> list[schema.PermissionOption]:
         *options,
         schema.PermissionOption(option_id="refuse", name="Refuse", kind="reject_once"),
     ]
+
+
+def question_form(approval: Approval) -> schema.ElicitationSchema:
+    """For an editor that shows forms: a choice, and a field for any other answer."""
+    choice = {"type": "string", "title": "Choose", "enum": [*approval.options]}
+    fields: Json = {"choice": choice} if approval.options else {}
+    fields["text"] = {"type": "string", "title": "Or write" if fields else "Answer"}
+    return schema.ElicitationSchema.model_validate({"properties": fields})
 
 
 def _beyond_its_diff(file: FileDiff) -> str:

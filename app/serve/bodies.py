@@ -39,7 +39,9 @@ class Decision(Request):
     """The answer to an approval."""
 
     allow: StrictBool
-    advice: str = Field(default="", description="With a refusal: what the model should do instead.")
+    advice: str = Field(
+        default="", description="With a refusal, what to do instead; of a `question`, the answer."
+    )
     skip_hunks: list[int] = Field(
         default=[], description="Hunks to leave out, counted from 0 across all of the files."
     )

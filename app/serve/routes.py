@@ -190,6 +190,8 @@ def _misfit(approval: Approval, answer: commands.Answer) -> str:
         check_answer(approval, answer)
     except ValueError as error:
         return str(error)
+    if approval.kind == "question" and answer.allow and not answer.advice.strip():
+        return "Give the answer as `advice`, or skip the question with `allow: false`."
     if answer.skip_hunks and approval.kind not in ("edit", "changes"):
         return "Only an edit or a command's changes have hunks to leave out."
     if (answer.skip_files or answer.include_files) and approval.kind not in ("restore", "changes"):

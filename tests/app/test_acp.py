@@ -77,6 +77,22 @@ async def test_a_commands_changes_are_one_question_with_diffs(workspace, home, a
     assert "$ ruff format .\nstep 0\n" in run.content.text
 
 
+ASK = calls(call("ask_user", questions=[{"question": "Which?", "options": ["tea", "milk"]}]))
+
+
+async def test_a_question_is_a_choice_or_for_an_editor_with_forms_a_form(workspace):
+    async with editing(workspace, ASK, "Fine.") as editor:
+        await editor.say("go", answer="option-1")
+    assert [option.name for option in editor.questions[0][1]][:2] == ["tea", "milk"]
+    assert editor.model.requests[-1]["messages"][-1]["content"] == "Which?\n→ milk"
+
+    forms = schema.ClientCapabilities.model_validate({"elicitation": {"form": {}}})
+    async with editing(workspace, ASK, "Fine.", client_capabilities=forms) as editor:
+        await editor.say("go", answer={"text": "water"})
+    assert editor.questions[0][1].properties["choice"].enum == ["tea", "milk"]
+    assert editor.model.requests[-1]["messages"][-1]["content"] == "Which?\n→ water"
+
+
 async def test_refusing_and_always_allowing(workspace):
     touch = calls(call("run_shell", command="touch b.txt"))
     async with editing(workspace, touch, "No.", touch, touch, "Yes.") as editor:

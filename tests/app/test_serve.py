@@ -31,6 +31,19 @@ def said(events):
     return "".join(event["text"] for event in events if event["type"] == "text_delta")
 
 
+async def test_a_question_is_answered_with_advice(workspace, model):
+    model.add(calls(call("ask_user", question="Which?", options=["tea", "milk"])), "Fine.")
+    async with serving(workspace, model) as client:
+        session = await client.session()
+        await client.say(session, "go")
+        approval = (await client.events(session, "approval_requested"))[-1]["approval"]
+        assert (approval["kind"], approval["options"]) == ("question", ["tea", "milk"])
+        url = f"/sessions/{session}/approvals/{approval['id']}"
+        assert (await client.post(url, json={"allow": True})).status_code == 422
+        await client.post(url, json={"allow": True, "advice": "milk"})
+        assert (await client.events(session, "tool_finished"))[-1]["text"] == "Which?\n→ milk"
+
+
 async def test_an_edit_is_approved_by_hunk_and_the_session_outlasts_the_server(workspace, model):
     (workspace / "a.txt").write_text(LINES)
     edits = [{"old": "line 1\n", "new": "one\n"}, {"old": "line 28\n", "new": "last\n"}]

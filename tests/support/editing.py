@@ -34,6 +34,10 @@ class Editor:
         )
         return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(option_id=chosen))
 
+    async def create_elicitation(self, message, mode, **_):
+        self.questions.append((message, mode.requested_schema))
+        return schema.AcceptElicitationResponse(content=await self.answers.get())
+
     async def new(self, workspace, **more):
         self.session = await self.agent.new_session(
             cwd=str(workspace), **{"mcp_servers": [], **more}
@@ -82,13 +86,13 @@ async def _in_this_process(editor):
 
 
 @asynccontextmanager
-async def editing(workspace, *steps, process=False):
+async def editing(workspace, *steps, process=False, **hello):
     (workspace / "a.py").touch()
     editor = Editor()
     with ScriptedServer(*steps) as editor.model:
         connect = _spawned if process else _in_this_process
         async with connect(editor) as (editor.agent, editor.process):
-            hello = await editor.agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+            hello = await editor.agent.initialize(protocol_version=acp.PROTOCOL_VERSION, **hello)
             assert hello.agent_capabilities.load_session
             await editor.new(workspace)
             yield editor

@@ -37,6 +37,8 @@ SHORT_NAMES = {
     "read_file": "read",
     "write_file": "write",
     "edit_file": "edit",
+    "apply_patch": "patch",
+    "ask_user": "ask",
     "list_dir": "list",
     "run_shell": "run",
 }

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain, repeat
 from typing import Any, cast
 
 from rich.cells import cell_len
@@ -27,6 +28,7 @@ LISTED_FILES = 6
 _COMMAND_LINES, _COMMAND_CHARACTERS = 24, 2_000
 
 _INDENT: Gutter = (("  ", ""),)
+_FILE_HEADER = re.compile(r"(?m)^--- (?=(.*)\n\+\+\+ \1\n).*\n.*\n")
 _TELLS_WHY = re.compile(
     r"^E {2,}\S|\b(\w*Error|error|ERROR|\w*Exception|FAILED|FAIL|fatal|panicked)\b|^\s*[✗✖×] "
 )
@@ -96,7 +98,8 @@ class Command(_Told):
 
     @property
     def _prompt(self) -> Gutter:
-        return (("! " if self._by_user else "$ ", "accent bold"),)
+        glyph = "! " if self._by_user else "» " if self.name == "job" else "$ "
+        return ((glyph, "accent bold"),)
 
     def _draw_command(self, command: str, is_cut: bool, width: int) -> list[Line]:
         text = command.expandtabs(4) + " …" * is_cut
@@ -142,7 +145,7 @@ class Command(_Told):
 
 
 class Edit(_Told):
-    """A change to one file, with the start of its diff."""
+    """A change to files, with the start of each diff."""
 
     what = "the diff"
 
@@ -155,15 +158,18 @@ class Edit(_Told):
                 Drawn(self._draw_state, self.target),
                 *(text_parts(told, "muted", _INDENT) if told else ()),
             ]
-        parts: list[Part] = [
-            Drawn(partial(_draw_file, file, ()), file.path) for file in result.changed
-        ]
-        if opened:
-            return parts + diff_parts(result.detail, _INDENT)
-        changed = [row for row in result.detail.split("\n") if row.startswith(("+", "-"))]
-        rows = [_shown(row) for row in changed[: DIFF_LINES + (len(changed) == DIFF_LINES + 1)]]
-        parts.append(Drawn(partial(_draw_changes, rows), "\n".join(rows)))
-        return parts + _more(len(changed) - len(rows), "more line")
+        parts: list[Part] = []
+        diffs = _FILE_HEADER.split(result.detail)[2::2] or [result.detail]
+        for file, diff in zip(result.changed, chain(diffs, repeat("")), strict=False):
+            parts.append(Drawn(partial(_draw_file, file, ()), file.path))
+            if opened:
+                parts += diff_parts(diff, _INDENT) if diff else []
+                continue
+            changed = [row for row in diff.split("\n") if row.startswith(("+", "-"))]
+            rows = [_shown(row) for row in changed[: DIFF_LINES + (len(changed) == DIFF_LINES + 1)]]
+            parts += [Drawn(partial(_draw_changes, rows), "\n".join(rows))] if rows else []
+            parts += _more(len(changed) - len(rows), "more line")
+        return parts + _more(result.more_changed, "more file")
 
     def _draw_state(self, width: int) -> list[Line]:
         glyph, role = GLYPHS[self.state]
@@ -171,6 +177,16 @@ class Edit(_Told):
         state = words.get(self.state) or self.summary()
         path = shortened(one_line(self.target, 400), width - 4 - len(state), keep_end=True)
         return [line_of((path, "bold"), (f"  {state}", role), gutter=((glyph, role),))]
+
+
+class Asked(_Told):
+    """The model's questions, with the user's answers."""
+
+    what = "the answers"
+
+    def _layout(self, *, opened: bool) -> list[Part]:
+        glyph = GLYPHS[self.state] if self.state != "ok" else ("? ", "primary bold")
+        return text_parts(self.result.text if self.result else self.target, "", (glyph,), _INDENT)
 
 
 def _command_in(arguments: str) -> str:

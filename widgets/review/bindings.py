@@ -34,6 +34,7 @@ BINDINGS: list[BindingType] = [
     _bind("enter", "confirm", "confirm", "confirm", show=True),
     _bind("ctrl+j,shift+enter", "newline", "newline", "new line"),
     _bind("escape", "cancel", "cancel", "cancel", show=True),
+    _bind("delete", "skip", "skip", "skip the question"),
     _bind("down", "step(1)", "down", "scroll down"),
     _bind("up", "step(-1)", "up", "scroll up"),
     _bind("pagedown", "page(1)", "page_down", "page down"),
@@ -51,6 +52,7 @@ _HINT_ORDER = (
     ("confirm",),
     ("cancel",),
     ("close",),
+    ("skip",),
     ("leave_out",),
     ("next", "previous"),
     ("previous_approval", "next_approval"),
@@ -71,7 +73,7 @@ def wording(item: Item, mode: str, edits: int, side_by_side: bool) -> dict[str, 
     """What a key does to this item, where that is not its description; "" hides it."""
     editing_file = mode == "edit" and item.edits_files
     confirm = {"rules": "allow and remember", "advise": "refuse with this advice"}
-    confirm["comment"] = "done"
+    confirm |= {"comment": "done", "look": "answer", "answer": "answer"}
     left_out = item.current in item.left_out
     optional = left_out and item.files[item.current.file].optional
     put_back = "include" if optional else "put back"

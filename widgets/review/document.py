@@ -11,7 +11,7 @@ from ..lines.lazy import LazyList
 from ..lines.line import Line, line_of
 from ..text_width import shortened
 from .item import Item, Stop
-from .rows import CodeRow, CommandRow, FileHeading, HunkHeading, RowContext, TextRow
+from .rows import CodeRow, CommandRow, FileHeading, HunkHeading, OptionRow, RowContext, TextRow
 from .source import Source
 
 CONTEXT = 3
@@ -58,6 +58,11 @@ class ItemDocument(Document):
         inner = len(self.item.hunk_stops(stop.file)) if stop.hunk is None else 0
         return Position(block), Position(block + 1 + inner)
 
+    def option_at(self, index: int) -> Position:
+        """The options end the introduction."""
+        after = len(self.item.approval.options) + 1 - index
+        return Position(0, len(self.blocks[0].parts()) - after)
+
     def position_of(self, index: int, line: int) -> Position | None:
         """Where a stop shows a line of the new text."""
         block = self._first_stop + index
@@ -84,6 +89,8 @@ class ItemDocument(Document):
             yield from (CommandRow(self.context, source, line) for line in range(source.count))
         elif not item.is_changes:
             yield from _prose(item.text)
+        if item.is_question:
+            yield from (OptionRow(item, n) for n in range(len(item.approval.options) + 1))
         if item.is_edit:
             yield from _prose(item.files[0].note, "warning", "!")
             yield from _prose("" if item.stops or item.read_only else "No lines change.", "muted")

@@ -60,6 +60,8 @@ class Item:
     """By file: what was in the editor when it was closed without saving."""
     comments: Comments = field(default_factory=Comments)
     output_expanded: bool = False
+    option: int = 0
+    """The cursor among a question's options. After the last comes an answer in free text."""
     cooldown: Cooldown = field(default_factory=Cooldown)
     _lines: "list[FileLines] | None" = None
 
@@ -99,6 +101,10 @@ class Item:
     @property
     def is_changes(self) -> bool:
         return self.approval.kind == "changes"
+
+    @property
+    def is_question(self) -> bool:
+        return self.approval.kind == "question"
 
     @property
     def edits_files(self) -> bool:
@@ -255,6 +261,9 @@ class Item:
             include_files=tuple(include),
             edited_files=tuple(edited),
         )
+
+    def reply(self, text: str) -> Answer:
+        return Answer(self.approval.id, True, text)
 
     def refuse(self, advice: str = "") -> Answer:
         return Answer(self.approval.id, False, f"{advice}\n\n{as_message(self.comments)}".strip())

@@ -55,6 +55,24 @@ class TextRow(Part):
         )
 
 
+class OptionRow(Part):
+    """One of a question's options, or after them the offer to write an answer."""
+
+    def __init__(self, item: Item, index: int) -> None:
+        self._item, self._index = item, index
+
+    def shape(self) -> bool:
+        return self._item.option == self._index
+
+    def draw(self, width: int) -> Sequence[Line]:
+        options, is_current = self._item.approval.options, self.shape()
+        text, number, role = "Write an answer…", " ", "muted"
+        if self._index < len(options):
+            text, number, role = options[self._index], str(self._index + 1), ""
+        mark = f"{'›' if is_current else ' '} {number}"
+        return TextRow(text, "primary bold" if is_current else role, mark).draw(width)
+
+
 class CommandRow(Part):
     """One line of a shell command."""
 

@@ -20,8 +20,13 @@ if TYPE_CHECKING:
     from ..inner_editor import InnerEditor
     from .document import ItemDocument
 
-Mode = Literal["look", "edit", "advise", "comment", "find", "rules"]
-_LABELS: dict[Mode, str] = {"advise": " Instead:", "comment": " Comment:", "find": " Find:"}
+Mode = Literal["look", "edit", "advise", "answer", "comment", "find", "rules"]
+_LABELS: dict[Mode, str] = {
+    "advise": " Instead:",
+    "answer": " Answer:",
+    "comment": " Comment:",
+    "find": " Find:",
+}
 """The modes with an editor of one line."""
 
 SPLIT_WIDTH = 100
@@ -171,6 +176,15 @@ class ReviewView(Viewport):
         else:
             self.scroll_lines(by * max(self.page_height // 2, 1))
 
+    def action_step(self, direction: int) -> None:
+        if (item := self._item) and item.is_question:
+            item.option = min(max(item.option + direction, 0), len(item.approval.options))
+            at = self._document_of(item).option_at(item.option)
+            self.reveal(at, at._replace(part=at.part + 1))
+            self.redraw()
+        else:
+            super().action_step(direction)
+
     def action_page(self, direction: int) -> None:
         self.scroll_lines(direction * max(self.page_height - 1, 1))
 
@@ -205,6 +219,8 @@ class ReviewView(Viewport):
         file, self._offset = item.current.file, None
         if mode == "advise":
             editor = InnerEditor("", placeholder="what should the model do?")
+        elif mode == "answer":
+            editor = InnerEditor("")
         elif mode != "edit":
             editor = InnerEditor(item.comments.get(item.place(None), "") * (mode == "comment"))
         elif text is not None:

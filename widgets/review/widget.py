@@ -64,6 +64,8 @@ class Review(ReviewView):
         """It took the keys by itself, and has been given no letter since."""
         self._typeahead: Typeahead | None = None
         self._pause: Timer | None = None
+        self._digit = ""
+        """The number that was just typed at a question."""
         self._announced: object = None
         self._hinted: tuple[object, list[Hint]] = (None, [])
 
@@ -102,12 +104,15 @@ class Review(ReviewView):
 
     async def on_key(self, event: events.Key) -> None:
         text = typed_text(event)
-        if text and not self._editor:
+        if text and not self._editor and (item := self._item) and item.is_question:
+            taken = await self._begin_answer(item, text)
+        elif text and not self._editor:
             taken = await self._letter(event, text)
         elif self.holds_keys and event.key in _CANCELLING:
             self._end_typeahead()
             taken = True
         else:
+            self._digit = ""
             hurried = event.key == "enter" and self._held_answers()
             await self._release()
             if self._editor:
@@ -122,6 +127,22 @@ class Review(ReviewView):
             event.stop()
             event.prevent_default()
             self._sync()
+
+    async def _begin_answer(self, item: Item, text: str) -> bool:
+        """A number goes to its option. Any other letter begins an answer in free text."""
+        self.took_keys = False
+        if self._typing:
+            return self._pass_on(text)
+        if text in [*"123456789"][: len(item.approval.options)] and not self._digit:
+            self._digit = text
+            self.action_step(int(text) - 1 - item.option)
+        else:  # "2 GB" starts with a number too
+            await self.open_editor("answer")
+            self.action_step(len(item.approval.options))
+            if self._editor:
+                self._editor.type(self._digit + text)
+            self._digit = ""
+        return True
 
     async def _letter(self, event: events.Key, text: str) -> bool:
         """Act on a letter, hold it, or pass it on as text. False if it is the app's."""
@@ -173,8 +194,10 @@ class Review(ReviewView):
         typeahead, self._typeahead, self._pause = self._typeahead, None, None
         return typeahead
 
-    def on_paste(self, event: events.Paste) -> None:
+    async def on_paste(self, event: events.Paste) -> None:
         event.stop()
+        if self._editor is None and (item := self._item) and item.is_question:
+            await self.open_editor("answer")
         if self._editor is None:
             self._pass_on(event.text)
         else:
@@ -194,7 +217,8 @@ class Review(ReviewView):
         self._sync()
 
     def check_consume_key(self, key: str, character: str | None) -> bool:
-        return self._editor is not None and character is not None and character.isprintable()
+        writes = self._editor is not None or bool(self._item and self._item.is_question)
+        return writes and character is not None and character.isprintable()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if (item := self._item) is None:
@@ -202,6 +226,9 @@ class Review(ReviewView):
         if self._mode != "look":
             editing = self._mode == "edit" and action in ("save", "newline")
             return editing or action in ("confirm", "cancel")
+        if item.is_question:
+            switches = action == "switch" and self.waiting > 1
+            return switches or action in ("confirm", "skip", "step", "page", "edge")
         asks = not item.read_only
         match action:
             case "apply" | "refuse":
@@ -228,7 +255,7 @@ class Review(ReviewView):
             case "close":
                 return item.read_only
             case _:
-                return action not in ("save", "confirm", "cancel", "newline")
+                return action not in ("save", "confirm", "cancel", "newline", "skip")
 
     def action_apply(self) -> None:
         if item := self._settled():
@@ -309,10 +336,20 @@ class Review(ReviewView):
             item.unsaved.pop(file, None)
             self.reveal_stop()
 
-    def action_confirm(self) -> None:
+    def action_skip(self) -> None:
+        self.action_refuse()
+
+    async def action_confirm(self) -> None:
         if (item := self._item) is None:
             return
-        if self._mode == "rules":
+        if item.is_question:
+            picked = item.approval.options[item.option : item.option + 1]
+            text = self._editor.value.strip() if self._editor else "".join(picked)
+            if not (text or self._editor):
+                await self.open_editor("answer")
+            elif text and (self._editor or item.option or self._settled()):
+                self._answer(item, item.reply(text))
+        elif self._mode == "rules":
             self._answer(item, item.approve(remember=True))
         elif self._mode == "advise" and self._editor:
             self._answer(item, item.refuse(self._editor.value.strip()))
@@ -344,6 +381,8 @@ class Review(ReviewView):
         outer = (active.binding for active in self.screen.active_bindings.values())
         wording = bindings.wording(item, self._mode, len(self._queue.edits), self._side_by_side)
         hints = bindings.hints(own, outer, wording, focused=self.has_focus)
+        if item.is_question and self._mode == "look":
+            return [*hints, ("↑↓", "choose"), ("a-z", "write your own")]
         return hints + [("↑↓", "pick a line")] * (self._mode == "comment")
 
     def _ask(self, approval: Approval) -> None:

@@ -9,6 +9,7 @@ from pydantic import Field
 from ...gate.actions import Action, RunCommand, UseTool
 from ...protocol.errors import ToolError
 from ...protocol.messages import Json
+from ...protocol.text import one_line, visible
 from ...state.context import SessionContext
 from ...state.jobs import LOOK_SECONDS, Job
 from ...tools.shell import unread_output
@@ -25,8 +26,8 @@ class JobArguments(Arguments):
     spellings: ClassVar = {"job": "id", "job_id": "id", "text": "input", "timeout": "wait"}
     id: int | None = None
     input: str = Field(default="", description="Keys; \\u0003 is ctrl+c")
-    wait: float | None = Field(default=None, description="Most seconds")
-    until: str = Field(default="", description="Text, or 'end'; else any output")
+    wait: float | None = None
+    until: str = Field(default="", description="Text, or 'end'")
     stop: bool = False
 
     @classmethod
@@ -38,8 +39,12 @@ class JobTool(TypedTool[JobArguments]):
     """It is always offered, since a tool that came later would break the prompt cache."""
 
     name = "job"
-    description = "Type into, wait for or stop a job of run_shell. Gives its new output."
+    description = "Type into, wait for (seconds) or stop a job of run_shell."
     arguments = JobArguments
+
+    def target(self, args: JobArguments) -> str:
+        does = visible(args.input.rstrip("\n")) or ("stop" if args.stop else "")
+        return one_line(f"job {args.id or 'list'}{': ' if does else ''}{does}")
 
     def action(self, args: JobArguments, ctx: SessionContext) -> Action:
         if args.id is None and (args.input or args.stop):

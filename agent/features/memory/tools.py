@@ -36,7 +36,7 @@ class MemoryRead(TypedTool[Arguments]):
     """Gives the model all of the notes."""
 
     name = "memory_read"
-    description = "Read the notes kept from earlier sessions."
+    description = "Read the notes of earlier sessions."
     arguments = Arguments
     read_only = True
 
@@ -51,8 +51,8 @@ class MemoryAppend(TypedTool[AppendArguments]):
 
     name = "memory_append"
     description = (
-        "Save one short, lasting fact for later sessions: a preference, a convention, a pitfall. "
-        "Not secrets, progress, or what the code already says."
+        "Save a short, lasting preference, convention or pitfall for later sessions. "
+        "Not secrets, progress, or what the code says."
     )
     arguments = AppendArguments
     routine = True
@@ -80,7 +80,7 @@ class MemorySearch(TypedTool[SearchArguments]):
     """Searches the notes and the plugins' back ends."""
 
     name = "memory_search"
-    description = "Search those notes by keywords."
+    description = "Search those notes."
     arguments = SearchArguments
     read_only = True
 

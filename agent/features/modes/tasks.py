@@ -30,15 +30,13 @@ class UpdatePlan(Tool[list[Json]]):
     """The tool with which the model sets its task list."""
 
     name = "update_plan"
-    description = (
-        "Set the whole task list that the user sees. Use it for work of several steps, "
-        "and keep it current."
-    )
+    description = "Set the whole task list that the user sees, for work of several steps."
     read_only = True
 
     def parameters(self) -> Json:
         task: Json = {"text": {"type": "string"}, "status": {"type": "string", "enum": [*_MARKS]}}
-        subtasks = {"type": "array", "items": {"type": "object", "properties": task}}
+        briefly = {name: {"type": "string"} for name in task}
+        subtasks = {"type": "array", "items": {"type": "object", "properties": briefly}}
         item = {"type": "object", "properties": {**task, "subtasks": subtasks}}
         items = {"type": "array", "items": item}
         return {"type": "object", "properties": {"items": items}, "required": ["items"]}

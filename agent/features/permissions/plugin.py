@@ -29,7 +29,6 @@ async def activate(plugin: Plugin) -> None:
     plugin.add_command("permission", "Show or set what runs unasked", _level, "[LEVEL]")
     plugin.add_command("sandbox", "Say how commands are contained here, and why", _sandbox)
     plugin.add_command("rules", "List, add or remove rules", _rules, _RULES_USAGE)
-    plugin.before_step(_tell_read_only)
 
 
 async def _level(ctx: SessionContext, wanted: str) -> str | None:
@@ -45,19 +44,6 @@ async def _level(ctx: SessionContext, wanted: str) -> str | None:
     if ctx.gate.level != wanted:
         return f"Plan mode changes nothing. Once a plan is approved, the level is {wanted}."
     return None
-
-
-async def _tell_read_only(ctx: SessionContext) -> None:
-    """Otherwise the model would learn it only by being refused."""
-    read_only = ctx.gate.level == "read-only"
-    if read_only != ctx.history.get("read_only", False):
-        ctx.history.set("read_only", read_only)
-        now = (
-            "read-only: change nothing; a sandboxed command's changes are discarded"
-            if read_only
-            else "no longer read-only"
-        )
-        ctx.history.note(f"The session is {now}.", lasting="read-only")
 
 
 async def _rules(ctx: SessionContext, rest: str) -> str:

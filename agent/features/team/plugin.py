@@ -37,9 +37,9 @@ class Task(TypedTool[TaskArguments]):
 
     name = "task"
     description = (
-        "Have a sub-agent do a big, separable job; you get only its answer. It sees nothing but "
-        "prompt, so say it all. Calls in one step run at once. With background you go on, and "
-        "the answer comes as a note. With isolated it edits a copy, merged at the end."
+        "Have a sub-agent do a big, separable job. It sees only prompt, and you only its answer. "
+        "Calls in one step run at once. background: the answer comes later. isolated: it edits a "
+        "copy, merged at the end."
     )
     arguments = TaskArguments
     concurrent = True

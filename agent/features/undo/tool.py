@@ -41,7 +41,7 @@ class Undo(TypedTool[Arguments]):
     """Taking back is itself a change of this turn: it is judged as one, and `/undo` covers it."""
 
     name = "undo"
-    description = "Take back the file changes of your last step that made any."
+    description = "Take back your last change to files."
     arguments = Arguments
 
     def is_offered(self, ctx: SessionContext) -> bool:

@@ -75,7 +75,7 @@ async def test_a_long_file_is_an_outline_until_a_range_is_asked_for(agent, works
 @pytest.mark.parametrize(
     ("name", "marked"),
     [
-        ("a.ts", ">export default async function f() {| if (x) {|>export const g = () => {|>  go(a: T): U {"),
+        ("a.ts", ">export async function f() {| if (x) {|>const g = () => {|>  go(a: T): U {"),
         ("a.go", ">func (s *S) Run() {|>type S struct {|\tfor x(y) {|\treturn f(x)"),
         ("a.rs", ">pub(crate) fn a() {|>impl<T> X for Y {|    let x = 1;"),
         ("a.c", ">static int *parse(char *s)|>int main(void) {|    call(a, b);|int proto(void);"),

@@ -1,0 +1,1 @@
+"""Tells the model where it is, and reminds it of the checks."""
