@@ -48,13 +48,13 @@ def load(home: Path, root: Root) -> dict[str, Found]:
     if data[:start] != _header(payload := memoryview(data)[start:], device):
         return {}
     found: dict[str, Found] = {}
-    for path, fields, code, identity, stamps, watched in marshal.loads(payload):
+    for path, fields, code, identity, read, stamps, watched in marshal.loads(payload):
         if "problems" in fields:
             fields["problems"] = tuple(Problem(*each) for each in fields["problems"])
         stored = object.__new__(_Stored)
         object.__setattr__(stored, "__dict__", fields)
         tools = Code(**code) if code else None
-        found[watched[0]] = Found(path, root, stored, tools, identity, stamps, watched)
+        found[watched[0]] = Found(path, root, stored, tools, identity, read, stamps, watched)
     return found
 
 
@@ -85,7 +85,7 @@ def _record(found: Found) -> tuple[Any, ...]:
         fields["packed"] = zlib.compress(body.encode(errors="surrogatepass"), 1)
     fields = {name: value for name, value in fields.items() if _DEFAULTS.get(name, ...) != value}
     code = vars(found.code) if found.code else None
-    return found.path, fields, code, found.identity, tuple(found.stamps), tuple(found.watched)
+    return found.path, fields, code, found.identity, found.read, found.stamps, found.watched
 
 
 def _path(home: Path, root: Root) -> Path:

@@ -21,12 +21,12 @@ from ...settings.load import origin_of
 from ...state.context import SessionContext
 from ...tools.arguments import json_object
 from ...tools.tool import Result
-from . import install, prompt
+from . import authoring, install, prompt
 from .disclosure import Disclosure
 from .library import Catalogue, Skill
 from .manager import SkillManager
 
-HINT = "[new|enable|disable|open|release|try|check NAME]"
+HINT = "[new|enable|disable|open|release|try|test|check NAME | draft | stats]"
 
 _USAGE = """\
 /skills                           list them
@@ -34,7 +34,10 @@ _USAGE = """\
 /skills enable|disable NAME       saved in your settings
 /skills open|release NAME         for this session
 /skills try NAME TOOL [KEY=VALUE ... | JSON]
-/skills check [NAME]"""
+/skills test NAME                 ask the model its trigger cases
+/skills check [NAME]
+/skills draft [NAME] [--user]     make one from this conversation
+/skills stats                     how each was used"""
 _WHY_NOT = {
     "untrusted": "belongs to a folder that is not trusted; /trust changes that",
     "disabled": "is disabled; /skills enable changes that",
@@ -87,6 +90,12 @@ class Commands:
                 return f"{skill.name} is put away."
             case "try" if rest:
                 return await self._try(ctx, rest)
+            case "test" if rest:
+                return await authoring.test(self._manager, ctx, rest)
+            case "draft":
+                return await authoring.draft(self._manager, ctx, rest.split())
+            case "stats":
+                return await authoring.stats(self._manager, ctx)
             case _:
                 raise ToolError(f"Usage:\n{_USAGE}")
 
@@ -187,12 +196,15 @@ def listing(catalogue: Catalogue, rows: Sequence[SkillRow], width: int = 100) ->
 
 def check(skills: Sequence[Skill]) -> tuple[str, bool]:
     """The findings, and whether all keep to the specification."""
+    from . import cases
+
     skills = [skill for skill in skills if skill.path]
     lines: list[str] = []
+    failed = 0
     for skill in skills:
-        if skill.problems:
-            lines += [skill.folder, *(f"  {each.level}: {each}" for each in skill.problems)]
-    failed = sum(any(each.level != "advice" for each in skill.problems) for skill in skills)
+        if problems := [*skill.problems, *cases.read(skill.folder)[1]]:
+            lines += [skill.folder, *(f"  {each.level}: {each}" for each in problems)]
+        failed += any(each.level != "advice" for each in problems)
     verdict = f"{failed:,} with errors or warnings" if failed else "no errors or warnings"
     return "\n".join([*lines, f"{counted(len(skills), 'skill')} checked: {verdict}."]), not failed
 

@@ -131,5 +131,7 @@ async def _uv(
     if status:
         first = next((n for n, line in enumerate(lines) if line.startswith(("error", "×"))), 0)
         cause = (re.sub(r"^(error:|cause:|[×╰├─▶│ ]+) ?", "", line) for line in lines[first:])
-        text = ": ".join(filter(None, cause)) or f"uv ended with status {status}"
+        text = (
+            ": ".join(filter(None, cause)).replace(".: ", ". ") or f"uv ended with status {status}"
+        )
         raise _UvFailed(text if len(text) < 800 else f"{text[:400]} … {text[-400:]}")

@@ -29,6 +29,8 @@ def for_uv(env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
     if _uv_has_index(env):
         pip = {key: value for key, value in pip.items() if key not in _INDEX_KEYS}
     given = {name: " ".join(pip[key].split()) for key, name in _VARIABLES.items() if key in pip}
+    if "extra-index-url" in pip:  # uv would stop at the first index that has any version
+        given["UV_INDEX_STRATEGY"] = "unsafe-best-match"
     variables = {name: value for name, value in given.items() if not env.get(name)}
     # uv runs in another folder; and unlike pip, it fails on a place that does not exist.
     places = [*env.get("UV_FIND_LINKS", "").split(","), *pip.get("find-links", "").split()]

@@ -15,7 +15,7 @@ from ...settings.portable import portable_plugins
 from ...settings.schema import Settings
 from ...system.project import project_folders
 from . import code
-from .document import Document
+from .document import CASES, Document
 from .scan import files_in
 
 FIXED_TOOL = "skill_tool"
@@ -52,7 +52,9 @@ def instructions(
 
 def bundled_files(path: str) -> str:
     folder, own = os.path.split(path)
-    names = [name for name in files_in(folder) if name not in (own, code.FILE)] if path else []
+    names = (
+        [name for name in files_in(folder) if name not in (own, code.FILE, CASES)] if path else []
+    )
     if not names:
         return ""
     more = f" and {len(names) - _MAX_FILES:,} more" if len(names) > _MAX_FILES else ""

@@ -56,10 +56,12 @@ class Found:
     root: Root
     document: Document
     code: Code | None = None
-    identity: tuple[int, int] | None = None
+    identity: int | None = None
     """Of a skill's folder, whose reads are also kept here, so that it can be checked alone."""
-    stamps: Sequence[tuple[str, Stamp | None]] = ()
-    """The folder's, then its `SKILL.md`'s, then those of its code."""
+    read: Sequence[str] = ()
+    """The folder, then its `SKILL.md`, then its code."""
+    stamps: Sequence[int] = ()
+    """The hash of each one's stamp, which is far less to load; 0 if it must be read again."""
     watched: Sequence[str] = ()
 
     @property
@@ -67,10 +69,10 @@ class Found:
         return self.path.rpartition("/")[0]
 
     def changed(self) -> bool:
-        return any(stamp_of(path) != stamp for path, stamp in self.stamps)
+        return tuple([hash(stamp_of(path)) for path in self.read]) != self.stamps
 
     def document_changed(self) -> bool:
-        return stamp_of(self.path) != self.stamps[1][1]
+        return hash(stamp_of(self.path)) != self.stamps[1]
 
 
 def skill_roots(settings: Settings) -> list[Root]:
@@ -131,7 +133,7 @@ class Listing:
     folders: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     links: tuple[str, ...] = ()
-    identity: tuple[int, int] | None = None
+    identity: int | None = None
     error: str = ""
 
 
@@ -153,8 +155,8 @@ class DiskCache:
     def changed(self) -> bool:
         return any(stamp_of(path) != stamp for path, (stamp, _) in self._read.items())
 
-    def stamps(self) -> list[tuple[str, Stamp | None]]:
-        return [(path, stamp) for path, (stamp, _) in self._read.items()]
+    def stamps(self) -> dict[str, int]:
+        return {path: 0 if at is None else hash(at) for path, (at, _) in self._read.items()}
 
     def split_off(self, folder: str) -> "DiskCache":
         """Move the listing that was just made to a cache of its own."""
@@ -196,7 +198,7 @@ def list_folder(folder: str) -> Listing:
         return Listing()
     except OSError as error:
         return Listing(error=f"Cannot read {folder}: {error.strerror}.")
-    identity = (info.st_dev, info.st_ino)
+    identity = info.st_dev << 128 | info.st_ino
     return Listing(tuple(sorted(folders)), tuple(sorted(files)), tuple(links), identity)
 
 
@@ -211,7 +213,7 @@ class Scan:
     skills: list[Found] = field(default_factory=list[Found])
     commands: list[Found] = field(default_factory=list[Found])
     problems: list[str] = field(default_factory=list[str])
-    _visited: set[object] = field(default_factory=set[object])
+    _visited: set[int | None] = field(default_factory=set[int | None])
 
     def add_skills(self, root: Root) -> None:
         for folder, entry in self._walk(root.path, stop_at_skills=True):
@@ -255,7 +257,7 @@ class Scan:
         self, top: str, *, stop_at_skills: bool = False
     ) -> Iterator[tuple[str, Listing | Found]]:
         waiting, left = deque([(top, 0)]), MAX_FOLDERS
-        known, visited = self.known if stop_at_skills else {}, self._visited
+        known, visited = self.known if stop_at_skills else dict[str, Found](), self._visited
         while waiting:
             folder, depth = waiting.popleft()
             if depth and (found := known.get(folder)):
@@ -292,8 +294,9 @@ def _read_folder(path: str, root: Root, disk: DiskCache) -> Found:
     folder = os.path.dirname(path)
     listing, document = disk.listing(folder), disk.read(path, _read_skill)
     tools = _read_code(folder, disk) if code.FILE in listing.files else None
-    watched = list(dict.fromkeys(disk.watched))
-    return Found(path, root, document, tools, listing.identity, disk.stamps(), watched)
+    stamps, watched = disk.stamps(), tuple(dict.fromkeys(disk.watched))
+    reads = tuple(stamps), tuple(stamps.values())
+    return Found(path, root, document, tools, listing.identity, *reads, watched)
 
 
 def _read_code(folder: str, disk: DiskCache) -> Code:

@@ -54,7 +54,10 @@ class Use:
 def read(home: Path, workspace: Path, local: Collection[str]) -> defaultdict[str, Use]:
     """By name. The skills in `local` count only in this project. It blocks."""
     path, project, relocated = home / FILE, main_checkout(workspace), relocator(home)
-    is_here = cache(lambda where: main_checkout(Path(where)) == project)
+
+    @cache
+    def is_here(where: str) -> bool:
+        return main_checkout(Path(where)) == project
 
     def total(db: sqlite3.Connection) -> defaultdict[str, Use]:
         uses = defaultdict[str, Use](Use)

@@ -2,9 +2,9 @@ from contextlib import asynccontextmanager
 
 from textual import events
 
-from support.kernel import until
+from support.kernel import call, calls, until
 from support.screen import make_app
-from support.skills import skill_text, write_skill
+from support.skills import DRAFT, skill_text, write_skill
 from transom.agent.features.skills.scan import BUNDLED
 from transom.agent.protocol.events import FeatureUpdated
 from transom.agent.testing import ScriptedProvider
@@ -30,8 +30,8 @@ class User:
 
 
 @asynccontextmanager
-async def using(workspace, size=(80, 24)):
-    app = make_app(workspace, ScriptedProvider())
+async def using(workspace, size=(80, 24), steps=()):
+    app = make_app(workspace, ScriptedProvider(*steps))
     async with app.run_test(size=size, notifications=True):
         await app.client.ready()
         yield User(app)
@@ -114,3 +114,23 @@ async def test_an_event_that_comes_while_quitting_reaches_no_pane(workspace):
     rows = pane.rows
     user.app.main.handle(FeatureUpdated("skills", {"skills": [], "trial": None}))
     assert pane.rows == rows
+
+
+async def test_a_draft_opens_in_the_editor_where_one_key_tests_it(workspace):
+    steps = "Rotated.", DRAFT, calls(call("use_skill", name="debug")), "No."
+    async with using(workspace, steps=steps) as user:
+        user.app.main.send("rotate the key")
+        await user.sees("Rotated.")
+        user.app.main.send("/skills draft --user")
+        await user.sees("rotate-keys/SKILL.md ─")
+        user.press("f5")
+        await user.sees("Trigger tests · 1 of 2 passed, 1 missed")
+        await user.sees("debug won instead")
+        user.press("escape", "down", "down", "end", "X", "ctrl+p")
+        await user.sees("The description has changed since")
+        user.press("escape", "escape", "ctrl+d")
+        await until(lambda: user.app.screen is user.app.main)
+        user.press("f6", "end")
+        await until(lambda: user.app.focused is user.app.main.panes.panes["skills"].view)
+        user.press("home", "down")
+        await user.sees("never opened")
