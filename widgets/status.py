@@ -44,6 +44,7 @@ class StatusLine(Canvas):
                 self._began = time.monotonic()
             case events.TurnFinished():
                 self._began = None
+                self._tick_while(False)  # in a hidden session no paint would stop it
             case events.ApprovalRequested(approval):
                 self._waiting.add(approval.id)
             case events.ApprovalResolved(approval_id):

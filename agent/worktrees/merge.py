@@ -258,7 +258,7 @@ def _with_one_ending(*texts: bytes) -> tuple[list[bytes], bytes]:
     endings = [b"\r\n" if crlf else b"\n" for crlf, _ in counts]
     if is_mixed or len({*endings}) == 1 or any(b"\0" in text for text in texts):
         return [*texts], b"\n"
-    return [t.replace(b"\r\n", b"\n") for t in texts], _changed(*endings[:2], endings[-1])
+    return [t.replace(b"\r\n", b"\n") for t in texts], _changed(endings[0], endings[1], endings[-1])
 
 
 def _renamed(base: Version | None, root: Path, candidates: list[str]) -> str:

@@ -70,7 +70,7 @@ class Worktree(Checkout):
         """The commit from which its own work begins."""
         tips = [tip for tip in (other.head(), self.record.read().get("start")) if tip]
         for known in (tips, tips[:1]):  # git may have pruned the start, after a rebase
-            if commit := known and self.line("merge-base", "--end-of-options", "HEAD", *known):
+            if known and (commit := self.line("merge-base", "--end-of-options", "HEAD", *known)):
                 return commit
         raise ToolError(f"{self.name} shares no history with {other.root}.")
 

@@ -5,6 +5,7 @@ import signal
 from types import FrameType
 
 from textual.app import App
+from textual.events import ScreenResume, ScreenSuspend
 from textual.worker import WorkerFailed
 
 from .textual_input import TerminalDriver, add_alt_keys
@@ -22,6 +23,18 @@ class PatchedApp(App[None], inherit_bindings=False):
 
     def crashed(self, error: BaseException) -> None:
         """Override this to learn of an error that ends the app."""
+
+    async def mount_mode(self, mode: str) -> None:
+        """Mount a mode's screen without showing it."""
+        await self._init_mode(mode)
+
+    def show_mode(self, mode: str) -> None:
+        """`switch_mode` for one that is mounted, without its 50 ms pause and its restyling."""
+        self.screen.post_message(ScreenSuspend())
+        self._current_mode = mode
+        if self.screen._css_update_count != self._css_update_count:  # pyright: ignore[reportPrivateUsage]
+            self.refresh_css()
+        self.screen.post_message(ScreenResume(refresh_styles=False))
 
     def ignore_resume_while_closing(self) -> None:
         """A closing terminal sends SIGCONT too. Textual would then start a new thread to read

@@ -6,9 +6,11 @@ import signal
 import sys
 import time
 from argparse import Namespace
+from itertools import count
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
+from textual.worker import Worker
 
 from ...agent.protocol.errors import SettingsError
 from ...widgets.messages import CommandRequested, CopyRequested, EditorRequested
@@ -17,6 +19,7 @@ from .base_app import BaseApp
 from .client import SessionClient
 from .features import features
 from .main_screen import MainScreen
+from .open_session import OpenSession
 from .presenter import SessionPresenter
 from .themes import BUNDLED
 
@@ -24,7 +27,7 @@ _QUIT_WITHIN = 1.5
 
 
 class TransomApp(BaseApp, inherit_bindings=False):
-    """Puts the main screen and the features together, and runs the client."""
+    """Puts the main screen and the features together for each session, and runs its client."""
 
     TITLE = "Transom"
     CSS_PATH = BUNDLED / "app.tcss"
@@ -44,33 +47,122 @@ class TransomApp(BaseApp, inherit_bindings=False):
 
     def __init__(self, client: SessionClient) -> None:
         super().__init__(client)
+        self.stopped: dict[OpenSession, str] = {}
+        """What each session was running when the app ended."""
         self._cancelled_at = float("-inf")
+        self._mains: dict[OpenSession, MainScreen] = {}
+        self._relays: dict[OpenSession, Worker[None]] = {}
+        self._ending: set[asyncio.Task[None]] = set()
+        self._numbers = count(2)
+        self._asks_to_quit = False
+        self._add_mode(self.shown)
+        self.session_listeners.append(lambda: self.main.show_sessions())
 
-    def get_default_screen(self) -> MainScreen:
-        self.main = MainScreen(self, features())
-        return self.main
+    @property
+    def main(self) -> MainScreen:
+        """Of the session that is shown."""
+        return self._mains[self.shown]
 
     def on_ready(self) -> None:
         # From Python 3.12 on, Textual makes tasks eager. The kernel counts on a task not having
         # begun when `create_task` returns, as it is in every other client.
         asyncio.get_running_loop().set_task_factory(None)
         self.ignore_resume_while_closing()
-        self.run_worker(self.client.run(SessionPresenter(self.main)), name="agent")
+        self._relays[self.shown] = self.run_worker(self._relay(self.shown), name="agent")
 
     async def on_unmount(self) -> None:
-        await self.client.close()
+        await self.close_clients()
+
+    async def close_clients(self) -> None:
+        self.stopped = self.stopped or {each: each.running for each in self.sessions}
+        await asyncio.gather(*(each.client.close() for each in self.sessions), *self._ending)
+
+    async def add_session(self, client: SessionClient) -> OpenSession:
+        self.sessions.append(opened := OpenSession(client, next(self._numbers)))
+        client.is_shown.clear()
+        self._add_mode(opened)
+        await self.mount_mode(opened.mode)
+        self._relays[opened] = self.run_worker(self._relay(opened), name="agent")
+        self.sessions_changed()
+        return opened
+
+    def show(self, opened: OpenSession) -> None:
+        if opened is not self.shown and opened in self._relays:
+            self.client.is_shown.clear()
+            self.shown = opened
+            self.client.is_shown.set()
+            self.show_mode(opened.mode)
+            self.main.review_focus.session_shown()
+            self.sessions_changed()
+
+    def send_to(self, opened: OpenSession, text: str) -> None:
+        self._mains[opened].send(text, follow_up=True)
+
+    def close_session(self, opened: OpenSession) -> None:
+        if opened is self.shown:
+            self.show(self.sessions[self.sessions.index(opened) - 1])
+        self.sessions.remove(opened)
+        self.sessions_changed()
+        self._relays.pop(opened).cancel()
+        del self._mains[opened]
+        self.remove_mode(opened.mode)
+        self._ending.add(closing := asyncio.create_task(opened.client.close()))
+        closing.add_done_callback(self._ending.discard)
+        if (session := opened.client.session) and session.stored:
+            self.main.tell(
+                f"Closed {opened.label}. `transom --resume {session.id}` goes on with it."
+            )
+
+    def _add_mode(self, opened: OpenSession) -> None:
+        def build() -> MainScreen:
+            return self._mains.setdefault(opened, MainScreen(self, opened, features()))
+
+        self.add_mode(opened.mode, build)  # pyright: ignore[reportUnknownMemberType]
+
+    async def _relay(self, opened: OpenSession) -> None:
+        """One session that cannot open must not end the others."""
+        try:
+            await opened.client.run(SessionPresenter(self._mains[opened]))
+        except Exception as error:
+            if not self.sessions[1:]:
+                raise
+            from ...agent.store.diagnostics import describe
+
+            self.close_session(opened)
+            self.main.tell(f"Session {opened.label} has ended: {describe(error)}", "error")
+
+    async def action_quit(self) -> None:
+        """It asks first if that would stop work which is out of sight; a second time, it quits."""
+        if self._asks_to_quit or not any(s.running for s in self.sessions if s is not self.shown):
+            self.exit()
+        else:
+            self._asks_to_quit = True
+            self.run_worker(self._ask_to_quit())
+
+    async def _ask_to_quit(self) -> None:
+        from .screens.picker import Picker
+
+        running = {each.label: each for each in self.sessions if each.running}
+        choices = {label: f"{each.state}: {each.running}" for label, each in running.items()}
+        choices = {"Quit": "Their work stops, and each can be resumed"} | choices
+        chosen = await self.push_screen_wait(Picker("Sessions are still running", choices))
+        self._asks_to_quit = False
+        if chosen in running:
+            self.show(running[chosen])
+        elif chosen:
+            self.exit()
 
     def signalled(self, number: int) -> None:
         if not (number == signal.SIGINT and self.suspended):  # that ctrl+c was the child's
             self.exit()
 
-    def action_cancel(self) -> None:
+    async def action_cancel(self) -> None:
         if self.screen is not self.main:
             self.simulate_key("escape")
         elif not self.main.composer.is_empty:
             self.main.composer.clear()
         elif time.monotonic() - self._cancelled_at < _QUIT_WITHIN:
-            self.exit()
+            await self.action_quit()
         else:
             self._cancelled_at = time.monotonic()
             self.main.action_interrupt()
@@ -101,23 +193,27 @@ def run_interactive(options: Namespace) -> int:
         os.environ.pop(name, None)
     # Keys are read in a thread, which must not wait long for one that is busy drawing.
     sys.setswitchinterval(0.001)
-    client = SessionClient(options)
-    failure = asyncio.run(_run(client))
-    if client.session and client.options.demo:
-        print(f"The demo's project is in {client.session.settings.workspace}")
-    elif client.session and client.session.stored:
-        print(f"To continue this session: transom --resume {client.session.id}")
-    if failure:
-        raise failure
+    app = asyncio.run(_run(SessionClient(options)))
+    for opened, running in app.stopped.items():
+        session, which = opened.client.session, f"session {opened.label}"
+        which = which if app.sessions[1:] else "this session"
+        if running:
+            print(f"Stopped in {which}: {running}")
+        if session and opened.client.options.demo:
+            print(f"The demo's project is in {session.settings.workspace}")
+        elif session and session.stored:
+            print(f"To continue {which}: transom --resume {session.id}")
+    if app.failure:
+        raise app.failure
     return 0
 
 
-async def _run(client: SessionClient) -> Exception | None:
+async def _run(client: SessionClient) -> TransomApp:
     app = TransomApp(client)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, app.signalled, number)
     try:
         await app.run_async()
     finally:
-        await client.close()
-    return app.failure
+        await app.close_clients()
+    return app

@@ -1,7 +1,8 @@
-"""What every screen may use of the app: the client, the theme and the terminal."""
+"""What every screen may use of the app: the open sessions, the theme and the terminal."""
 
 import os
 import time
+from collections.abc import Callable
 from typing import Any
 
 from textual import events
@@ -11,6 +12,7 @@ from ...agent.protocol.text import plain
 from ...agent.settings.home import default_home
 from ..compat.textual_app import PatchedApp
 from .client import SessionClient
+from .open_session import OpenSession
 from .screen_state import ScreenState
 from .themes import ThemeManager
 
@@ -18,9 +20,14 @@ from .themes import ThemeManager
 class BaseApp(PatchedApp, inherit_bindings=False):
     """The part of the app that every screen may use, as `screen.transom`."""
 
+    DEFAULT_MODE = "session-1"
+
     def __init__(self, client: SessionClient) -> None:
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
-        self.client = client
+        self.shown = OpenSession(client, 1)
+        self.sessions = [self.shown]
+        self.session_listeners: list[Callable[[], None]] = []
+        """Called when what is shown of any open session has changed."""
         self.failure: TransomError | None = None
         """What ended the app, if it was not the user."""
         self.last_input = 0.0
@@ -31,6 +38,29 @@ class BaseApp(PatchedApp, inherit_bindings=False):
         self.screen_state = ScreenState(default_home())
         self.themes = ThemeManager(self, self.screen_state, default_home())
         self.themes.show_last_used()
+
+    @property
+    def client(self) -> SessionClient:
+        """Of the session that is shown. A screen has that of its own session."""
+        return self.shown.client
+
+    async def add_session(self, client: SessionClient) -> OpenSession:
+        """It starts hidden."""
+        raise NotImplementedError
+
+    def show(self, opened: OpenSession) -> None:
+        raise NotImplementedError
+
+    def send_to(self, opened: OpenSession, text: str) -> None:
+        """As if it had been entered there."""
+        raise NotImplementedError
+
+    def close_session(self, opened: OpenSession) -> None:
+        raise NotImplementedError
+
+    def sessions_changed(self) -> None:
+        for listener in self.session_listeners:
+            listener()
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:

@@ -3,20 +3,33 @@
 import asyncio
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from ...agent.protocol.commands import Command, Slash
 from ...agent.protocol.errors import TransomError
-from ...agent.protocol.events import Event, Notice, SessionChangeRequested
+from ...agent.protocol.events import (
+    Event,
+    Notice,
+    SessionChangeRequested,
+    TextDelta,
+    ThinkingDelta,
+    ToolCallDelta,
+    ToolOutput,
+)
+from ...agent.system.project import in_main_checkout
 from ...widgets.markdown import warm_up
 from .. import settle_memory
-from ..launch import Launch, prepare
+from ..launch import Launch, own_workspace, prepare
 
 if TYPE_CHECKING:
     from ...agent.runtime import Runtime
     from ...agent.session.session import Session
+
+_STREAMED = (TextDelta, ThinkingDelta, ToolCallDelta, ToolOutput)
+_HIDDEN_SECONDS = 0.25
 
 
 class Listener(Protocol):
@@ -39,6 +52,12 @@ class SessionClient:
         self.runtime: Runtime | None = None
         self.switched = False
         """The session took the place of another in the same runtime."""
+        self.workspace: Path | None = None
+        """Known before the session is."""
+        self.is_shown = asyncio.Event()
+        self.is_shown.set()
+        self._following: Session | None = None
+        """The session beside which this one starts, until it has taken its level and model."""
         self._prepare = prepare
         self._ready = asyncio.Event()
         self._queued: list[Command] = []
@@ -60,11 +79,11 @@ class SessionClient:
         return self.session
 
     async def run(self, listener: Listener) -> None:
-        """The app's one agent worker."""
-        self._next = self.options, await asyncio.to_thread(self._load, self.options)
+        """The app's one agent worker for this session."""
+        self._next = self._next or (self.options, await asyncio.to_thread(self._load, self.options))
         while self._next:
             (self.options, launch), self._next = self._next, None
-            self.switched = False
+            self.switched, self.workspace = False, launch.settings.workspace
             session: Session | None = await self._open(launch)
             while session:
                 session = await self._relay(session, listener)
@@ -77,6 +96,15 @@ class SessionClient:
         self._ready.clear()
         await session.close()
         await self.ready()
+
+    async def beside(self, worktree: str | None) -> "tuple[SessionClient, Path]":
+        """A client for a new session in this workspace, or in a worktree; and its workspace."""
+        session = await self.ready()
+        plan = await self._plan(workspace=self.workspace, worktree=worktree, subcommand=None)
+        other = SessionClient(plan[0], self._prepare)
+        other._next, other._following = plan, session
+        other.workspace = plan[1].settings.workspace
+        return other, other.workspace
 
     async def close(self) -> None:
         self._ready.clear()
@@ -103,6 +131,9 @@ class SessionClient:
                 self._carried.append(event)  # the panes are about to be cleared
             else:
                 listener.handle(event)
+            if not (self.is_shown.is_set() or stream.waiting) and isinstance(event, _STREAMED):
+                with suppress(TimeoutError):  # meanwhile the pieces merge
+                    await asyncio.wait_for(self.is_shown.wait(), _HIDDEN_SECONDS)
         return following
 
     def _resume_sending(self, session: "Session") -> None:
@@ -115,10 +146,9 @@ class SessionClient:
         from ...agent.store.sessions import find_session
 
         assert self.runtime
-        home, workspace = old.settings.home, old.settings.workspace
+        home = old.settings.home
         stored = await asyncio.to_thread(find_session, home, wanted) if wanted else None
-        elsewhere = stored and stored.workspace not in (None, workspace)
-        if (elsewhere and "workspace" not in self.options) or (self.options.demo and not stored):
+        if own_workspace(self.options, old.settings, stored) if stored else self.options.demo:
             # Another workspace has other settings, and the demo's model is fixed.
             self._next = await self._plan(resume=wanted or None)
             await old.close()
@@ -130,11 +160,13 @@ class SessionClient:
 
     async def _plan(self, **changes: object) -> tuple[Namespace, Launch]:
         fresh = {"demo": False, "last": False, "resume": None, "name": None, "fork": False}
+        if changes.get("resume") or changes.get("demo"):  # which say where they are themselves
+            fresh["worktree"] = None
         options = Namespace(**{**vars(self.options), **fresh, **changes})
         launch = await asyncio.to_thread(self._load, options)
-        here = self.session.settings.workspace if self.session else None
-        if launch.settings.workspace != here and vars(options).pop("trust", False):
-            launch = await asyncio.to_thread(self._load, options)  # it was given for one folder
+        here = self.workspace and in_main_checkout(self.workspace)
+        if in_main_checkout(launch.settings.workspace) != here and vars(options).pop("trust", 0):
+            launch = await asyncio.to_thread(self._load, options)  # it was given for one project
         return options, launch
 
     def _load(self, options: Namespace) -> Launch:
@@ -148,17 +180,19 @@ class SessionClient:
 
         runtime = Runtime(launch.settings, launch.provider, resident=True)
         await self._owned.enter_async_context(runtime)
-        stored = launch.stored
+        stored, following, self._following = launch.stored, self._following, None
         try:
-            session = await runtime.open_session(stored, attended=True, name=self.options.name)
+            session = await runtime.open_session(
+                stored, attended=True, name=self.options.name, following=following
+            )
         except Held as held:
             if held.yields or not stored:  # it was asked to, and has not
                 raise
             session = await runtime.open_session(attended=True)
             self._queued.insert(0, Slash(f"/resume {stored.id}"))  # which offers a fork
         self.runtime, self.session = runtime, session
-        warming = asyncio.create_task(_warm(runtime, session))
-        self._owned.callback(warming.cancel)
+        if not following:  # else most of it is done, and a sandbox is too much for one that idles
+            self._owned.callback(asyncio.create_task(_warm(runtime, session)).cancel)
         return session
 
 

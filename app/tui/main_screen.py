@@ -20,12 +20,15 @@ from ...widgets.arrangement import CONVERSATION, REVIEW, Arrangement
 from ...widgets.composer import Composer
 from ...widgets.conversation import Conversation
 from ...widgets.keys import key_label
+from ...widgets.messages import CommandRequested
 from ...widgets.panes import Pane, Panes
 from ...widgets.review import Review
+from ...widgets.session_bar import SessionBar, Tab
 from ...widgets.status import StatusLine
 from ...widgets.thinking import Thinking
 from ...widgets.tools import Tools
 from .base_app import BaseApp
+from .open_session import OpenSession
 from .pane_letters import PaneLetters
 from .review_focus import ReviewFocus
 
@@ -77,6 +80,16 @@ class MainScreen(Screen[None], inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
         # Priority, so that keys typed right behind it go to Review and not to the composer.
         Binding("ctrl+g", "review", "Review", priority=True, id="review.focus"),
+        Binding("ctrl+n", "next_session(1)", "Next session", priority=True, id="app.next_session"),
+        Binding(
+            "alt+p",
+            "next_session(-1)",
+            "Previous session",
+            show=False,
+            priority=True,
+            id="app.previous_session",
+        ),
+        _key("ctrl+s", "command('overview')", "app.overview", "Overview", show=True),
         _key("escape", "interrupt", "app.interrupt", "Interrupt", show=True),
         _key("f1", "command('help')", "app.help", "Help", show=True),
         _key("ctrl+p", "command('palette')", "app.palette", "Commands", show=True),
@@ -95,9 +108,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
         ),
     ]
 
-    def __init__(self, app: BaseApp, features: Sequence[Feature]) -> None:
-        super().__init__(id="main")
-        self.transom, self.client = app, app.client
+    def __init__(self, app: BaseApp, opened: OpenSession, features: Sequence[Feature]) -> None:
+        super().__init__(id=opened.mode)
+        self.transom, self.opened, self.client = app, opened, opened.client
+        self.bar = SessionBar()
         self.features = features
         self.commands = {each.name: each for feature in self.features for each in feature.commands}
         self.conversation = Conversation(id=CONVERSATION)
@@ -114,7 +128,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
             view.focus_on_click = lambda: False
         self.composer.commands = self.all_commands
         self.review_focus = ReviewFocus(
-            app, self, self.panes, self.review, self.composer, self.focus_composer
+            app, opened, self, self.panes, self.review, self.composer, self.focus_composer
         )
         self.pane_letters = PaneLetters(self, self.type_in)
         self.turn_runs = self.paused = False
@@ -147,7 +161,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         return sorted(found.values())
 
     def compose(self) -> ComposeResult:
-        return (self.panes, self.composer, self.status)
+        return (self.bar, self.panes, self.composer, self.status)
 
     def on_mount(self) -> None:
         self.panes.rearrange()
@@ -159,6 +173,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def handle(self, event: events.Event) -> None:
         if not self.transom.is_running:  # quitting takes the panes down before the session
             return
+        if self.opened.take(event):
+            self.transom.sessions_changed()
         for listener in self.listeners:
             listener(event)
         self.panes.fit()
@@ -192,6 +208,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def on_review_answered(self, message: Review.Answered) -> None:
         self.client.submit(message.answer)
+
+    def on_command_requested(self, message: CommandRequested) -> None:
+        message.stop()  # by the time that the app got it, another session might be shown
+        self.client.submit(message.command)
 
     def action_interrupt(self) -> None:
         if self.client.session and not self.client.session.busy:
@@ -232,6 +252,24 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def tell(self, text: str, level: events.Level = "info") -> None:
         self.conversation.handle(events.Notice(text, level))
+
+    def show_sessions(self) -> None:
+        app = self.transom
+        active = self.active_bindings.values() if app.sessions[1:] else ()
+        keys = {each.binding.id: each.binding for each in active}
+        hints = (keys[name] for name in ("app.next_session", "app.overview") if name in keys)
+        hint = "".join(f" {key_label(each)} {each.description.lower()} " for each in hints)
+        self.bar.show([Tab(s.label, s.state, s is self.opened) for s in app.sessions], hint)
+
+    def action_next_session(self, by: int) -> None:
+        sessions = self.transom.sessions
+        if not sessions[1:]:
+            self.notify("This is the only session. /worktree NAME starts another.")
+        self.transom.show(sessions[(sessions.index(self.transom.shown) + by) % len(sessions)])
+
+    def on_session_bar_chosen(self, message: SessionBar.Chosen) -> None:
+        for opened in self.transom.sessions[message.index : message.index + 1]:
+            self.transom.show(opened)
 
     def focus_composer(self) -> None:
         self.panes.unzoom()

@@ -77,14 +77,15 @@ class SessionPresenter:
 
     async def _greet(self, runtime: "Runtime") -> None:
         screen, client, app = self._screen, self._client, self._screen.transom
-        if not ((await client.ready()).turns or client.options.demo):
+        is_first = screen.opened.number == 1
+        if not ((await client.ready()).turns or client.options.demo) and is_first:
             screen.conversation.add_markdown(_WELCOME)
-        if client.switched:
+        if client.switched or not (is_first or client.options.demo or client.options.subcommand):
             return
         screen.tell(uncontained(runtime.settings))
         if app.screen_state.problem:
             screen.tell(app.screen_state.problem, "warning")
-        screen.run_worker(app.themes.watch(), group="themes", exclusive=True)
+        app.run_worker(app.themes.watch(), group="themes", exclusive=True)
         if client.options.demo:
             from ..demo import PROMPT
 

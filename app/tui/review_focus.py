@@ -12,6 +12,7 @@ from ...widgets.composer import Composer
 from ...widgets.panes import Panes
 from ...widgets.review import Review
 from .base_app import BaseApp
+from .open_session import OpenSession
 
 QUIET_SECONDS = 0.5
 
@@ -22,6 +23,7 @@ class ReviewFocus:
     def __init__(
         self,
         app: BaseApp,
+        opened: OpenSession,
         screen: Screen[None],
         panes: Panes,
         review: Review,
@@ -30,16 +32,25 @@ class ReviewFocus:
     ) -> None:
         self._app, self._screen, self._panes = app, screen, panes
         self._review, self._composer, self._focus_composer = review, composer, focus_composer
+        self._opened = opened
         self._timer: Timer | None = None
         self._was_active = False
 
     def handle(self, event: events.Event) -> None:
         if isinstance(event, events.ApprovalRequested) and self._timer is None:
-            since = time.monotonic()
-            self._timer = self._screen.set_timer(QUIET_SECONDS, lambda: self._focus_if_quiet(since))
+            self._await_quiet()
         elif isinstance(event, events.DiffShown) and self._composer.is_empty:
             self.review_changed()
             self._panes.go_to(REVIEW)
+
+    def session_shown(self) -> None:
+        """Keys that are on their way were meant for the session before, so Review gets none."""
+        if self._screen.focused is self._review:
+            self._focus_composer()
+        if self._review.active:
+            self.review_changed()
+        if self._review.waiting:
+            self._await_quiet()
 
     def review_changed(self) -> None:
         review, panes = self._review, self._panes
@@ -51,10 +62,17 @@ class ReviewFocus:
             self._focus_composer()
         self._was_active = review.active
         pane = panes.panes[REVIEW]
-        pane.note = f"{review.waiting} waiting" if review.waiting else ""
+        whose = f" in {self._opened.label}" if self._app.sessions[1:] else ""
+        pane.note = f"{review.waiting} waiting{whose}" if review.waiting else ""
         pane.set_class(bool(review.waiting), "-waiting")
         panes.review_rows = review.wanted_height if review.active else 0
         panes.rearrange()
+
+    def _await_quiet(self) -> None:
+        if self._timer:
+            self._timer.stop()
+        since = time.monotonic()
+        self._timer = self._screen.set_timer(QUIET_SECONDS, lambda: self._focus_if_quiet(since))
 
     def _focus_if_quiet(self, since: float) -> None:
         """Once for each approval: later, a pause in typing would not mean that the user saw it."""

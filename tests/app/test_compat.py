@@ -55,10 +55,13 @@ def test_only_compat_uses_private_parts():
     } == {}
     assert found["transom.app.compat.textual_app"] == [
         "PatchedApp._close_messages_no_wait",
+        "PatchedApp._css_update_count",
+        "PatchedApp._current_mode",
         "PatchedApp._exit",
         "PatchedApp._exit_renderables",
         "PatchedApp._fatal_error",
         "PatchedApp._handle_exception",
+        "PatchedApp._init_mode",
         "PatchedApp._print_error_renderables",
     ]
 

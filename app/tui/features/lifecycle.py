@@ -7,7 +7,7 @@ from ..main_screen import Feature, MainScreen, ScreenCommand
 
 
 async def _exit(screen: MainScreen, _rest: str) -> None:
-    screen.transom.exit()
+    await screen.transom.action_quit()
 
 
 async def _shell(screen: MainScreen, _rest: str) -> None:

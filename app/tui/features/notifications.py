@@ -14,14 +14,17 @@ class Notifier:
         self._turn_began = 0.0
 
     def __call__(self, event: events.Event) -> None:
+        is_hidden = self._screen.opened is not self._screen.transom.shown
         match event:
             case events.ApprovalRequested(approval):
-                if approval.call_id and self._screen.review.waiting == 1:
+                if (approval.call_id or is_hidden) and self._screen.review.waiting == 1:
                     self._notify(f"Approval needed: {approval.title}")
             case events.FeatureUpdated(data={"attention": str(text)}):  # see `panes.Attention`
                 self._notify(text)
             case events.TurnStarted():
                 self._turn_began = time.monotonic()
+            case events.TurnFinished("failed" | "paused" as status) if is_hidden:
+                self._notify(f"The turn has {status}")
             case events.TurnFinished(status) if status != "interrupted":
                 self._notify("The turn has ended", after=time.monotonic() - self._turn_began)
             case _:
@@ -31,7 +34,10 @@ class Notifier:
         app, session = self._screen.transom, self._screen.client.session
         if session is None or app.suspended:
             return
-        ui = session.settings.ui
+        ui, opened = session.settings.ui, self._screen.opened
+        text = f"{opened.label} · {text}" if app.sessions[1:] else text
+        if opened is not app.shown and after is None:
+            app.notify(text, severity="warning")
         if ui.notify == "off" or (after is not None and after < ui.notify_after):
             return
         app.bell()

@@ -17,11 +17,19 @@ async def _search(screen: MainScreen, words: str) -> None:
     session = await screen.client.ready()
     picker = SessionPicker(session.settings.home, session.settings.workspace, session.id, words)
     if chosen := await screen.transom.push_screen_wait(picker):
-        screen.client.submit(Slash(f"/{'delete' if picker.deleting else 'resume'} {chosen}"))
+        if picker.deleting:
+            screen.client.submit(Slash(f"/delete {chosen}"))
+        else:
+            await _resume(screen, chosen)
 
 
 async def _resume(screen: MainScreen, wanted: str) -> None:
-    if wanted:
+    others = (each for each in screen.transom.sessions if each is not screen.opened)
+    if opened := next(
+        (s for s in others if s.client.session and s.client.session.id == wanted), None
+    ):
+        screen.transom.show(opened)
+    elif wanted:
         screen.client.submit(Slash(f"/resume {wanted}"))
     else:
         await _search(screen, "")
