@@ -317,7 +317,7 @@ class ToolRunner:
         result = replace(
             result, text=preface + result.text, changed=result.changed or so_far.changed
         )
-        if watch and so_far.changed:
+        if facts and so_far.changed:
             result = _naming_changes(result)
         if not (result.wants_writes and isinstance(action, RunCommand)):
             return result

@@ -74,7 +74,7 @@ async def _in_this_process(editor):
     server = Server(parse(["acp", "--base-url", editor.model.url, "--model", "test-model"]))
     near, far = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
     listening = asyncio.create_task(server.listen(*far))
-    agent = acp.connect_to_agent(editor, *reversed(near))
+    agent = acp.connect_to_agent(editor, *reversed(near), use_unstable_protocol=True)
     try:
         yield agent, None
     finally:

@@ -13,7 +13,8 @@ async def test_the_level_is_switched_live_and_the_model_hears_of_read_only(works
             agent.submit(Slash(f"/permission {level}"))
             await agent.next(StatusChanged, lambda event, level=level: event.permission == level)
             assert (await agent.use("write_file", path="a", content="x")).status == status
-    assert ["no longer" in note for note in agent.notes] == [False, True]
+    assert "Permission read-only: change nothing" in agent.model.requests[0].system
+    assert [note.split(":")[1] for note in agent.notes] == [" Permission auto-edit"]
 
 
 async def test_always_saves_a_narrow_rule_that_lasts_until_it_is_removed(workspace):

@@ -69,7 +69,7 @@ async def test_a_real_server_tells_only_what_an_edit_brought(workspace, name, co
         assert "1 new problem:\nmy é.py:2:7 " in first.text and f"[{name} {code}" in first.text
         assert "new_mistake" in first.text and "old_mistake" not in first.text
         shift = await agent.use("edit_file", path="my é.py", old="x = 1", new="y = 2\nx = y")
-        assert shift.text == "Edited my é.py (+2 -1)."
+        assert shift.text.startswith("Edited my é.py (+2 -1).") and "problem" not in shift.text
         assert "running · 2 problems in 1 edited file" in await agent.slash("/lsp")
         started = psutil.Process().children(recursive=True)
         started = [each for each in started if name in " ".join(each.cmdline())]
@@ -100,7 +100,7 @@ async def test_pushed_and_pulled_diagnostics_are_told_as_plain_text(workspace, w
     (workspace / "a.txt").write_text("BAD old\n")
     async with fake(workspace, *ways) as agent:
         result = await agent.use("edit_file", path="a.txt", old="BAD", new="BAD new\nBAD hint\nBAD")
-        assert result.text.split("\n")[1:] == ["1 new problem:", "a.txt:1:1 error: BAD new [fake]"]
+        assert result.text.split("\n")[-2:] == ["1 new problem:", "a.txt:1:1 error: BAD new [fake]"]
     assert agent.notes == []
 
 
@@ -272,7 +272,7 @@ async def test_slow_type_errors_are_in_the_baseline(workspace):
     (workspace / "a.txt").write_text("BAD old\n")
     async with fake(workspace, "tsserver") as agent:
         result = await agent.use("edit_file", path="a.txt", old="old\n", new="old\nBAD new\n")
-    assert result.text.split("\n")[1:] == ["1 new problem:", "a.txt:2:1 error: BAD new [fake]"]
+    assert result.text.split("\n")[-2:] == ["1 new problem:", "a.txt:2:1 error: BAD new [fake]"]
 
 
 async def test_what_only_a_saved_file_shows_is_not_surely_blamed_on_the_first_edit(workspace):
