@@ -162,7 +162,7 @@ class McpSettings(Section):
         default={}, repr=False, description="Servers by name, as under `mcpServers` in mcp.json."
     )
     wait: float = Field(
-        default=5, ge=0, description="Seconds from a server's start that a request waits for it."
+        default=0, ge=0, description="Seconds from a server's start that a request waits for it."
     )
     connect_timeout: float = Field(
         default=60, gt=0, description="Seconds that a server has to start and list its tools."

@@ -17,6 +17,7 @@ _MARKS = {"ready": "✓", "connecting": "…", "disabled": "–", "failed": "✗
 
 async def run(plugin: Plugin, pool: ServerPool, ctx: SessionContext, rest: str, usage: str) -> str:
     pool.follow_settings()
+    pool.startup.hurry()
     if not ctx.attended:  # nobody will ask a second time
         await pool.settle(ctx, pool.servers.values())
     match rest.split(maxsplit=1):
@@ -25,6 +26,7 @@ async def run(plugin: Plugin, pool: ServerPool, ctx: SessionContext, rest: str, 
         case ["reload", *named]:
             plugin.services.reload_settings()
             await plugin.trust_claims_changed()
+            pool.reloads += 1
             pool.load(lambda each: not named or named[0] in (each.config.name, each.label))
             await pool.settle(ctx, [pool.find(named[0])] if named else pool.servers.values())
             return _overview(plugin, pool, ctx)
@@ -81,7 +83,7 @@ def _details(plugin: Plugin, pool: ServerPool, ctx: SessionContext, server: Serv
     lines = [f"{server.name}: {_state(plugin, ctx, server)}"]
     lines.append(": ".join(filter(None, (f"From {config.source}", config.target))))
     if catalog:
-        lines.append(one_line(catalog.about))
+        lines.append(one_line(catalog.about) if server.has_listed else "As it last was:")
         hinted = {each.name for each in catalog.tools if each.claims_read_only}
         if tools := tools_of(pool, server):
             lines.append("Tools:")
@@ -124,7 +126,7 @@ def _with_oauth(server: Server) -> Server:
 
 
 async def _login(plugin: Plugin, pool: ServerPool, ctx: SessionContext, server: Server) -> str:
-    await pool.load_sdk()
+    await pool.startup.sdk()
     from . import oauth
 
     def show(address: str) -> None:
@@ -132,17 +134,19 @@ async def _login(plugin: Plugin, pool: ServerPool, ctx: SessionContext, server: 
 
     await pool.settle(ctx, [server])
     await oauth.login(plugin.services, server.config, server.challenge, show)
+    pool.reloads += 1
     server.start()
     await pool.settle(ctx, [server])
     return f"Logged in. {server.name}: {_state(plugin, ctx, server)}."
 
 
 async def _logout(pool: ServerPool, server: Server) -> str:
-    await pool.load_sdk()
+    await pool.startup.sdk()
     from . import oauth
 
     if not await oauth.logout(pool.plugin.services, server.config):
         return f"You were not logged in to {server.name}."
-    server.catalog = None
+    pool.reloads += 1
+    server.forget()
     server.start()
     return f"Logged out of {server.name}."

@@ -173,7 +173,7 @@ class Connection:
         return await call_next(message)
 
     async def _limit_probe(self, message: Any, call_next: _Next) -> Json:
-        """Some older servers ignore it, and the SDK's own patience outlasts `mcp.wait`."""
+        """Some older servers ignore it, and the SDK would wait ten seconds."""
         if message.method != "server/discover" or self._config.kind != "stdio" or self._probed:
             return await call_next(message)
         self._probed = True

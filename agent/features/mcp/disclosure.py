@@ -1,11 +1,13 @@
 """Which of the servers' tools each session's model is offered.
 
 Schemas must fit a budget: descriptions shrink first, then the largest servers go on demand.
+A session's list is bound at the model's first reply, so that no server breaks the prompt cache.
 """
 
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
+from typing import Any
 
 from ...context.history import AS_DATA
 from ...context.tokens import size_of_tools
@@ -14,13 +16,16 @@ from ...protocol.messages import AssistantMessage, Json
 from ...protocol.text import one_line
 from ...state.context import SessionContext
 from ...state.local import SessionLocal
-from ...tools.tool import ToolGroup, ToolSet
+from ...tools.tool import Tool, ToolGroup, ToolSet
+from . import changes
 from .pool import ServerPool
 from .schemas import brief
 from .server import Server
-from .tools import McpTool, tools_of
+from .tools import ANY_TOOL, AnyTool, McpTool, tools_of
 
 _TOLD = "mcp.told"
+_BINDING = "mcp.binding"
+"""What the session's list was bound for (`basis`), and whether it has `mcp_tool` (`any_tool`)."""
 _LONGEST_INSTRUCTIONS, _LONGEST_INDEX_LINE = 2_000, 300
 _SHARE_OF_WINDOW = 4
 # The characters left to a tool's description, and to each parameter's.
@@ -36,6 +41,9 @@ class ToolDisclosure:
     def __init__(self, plugin: Plugin, pool: ServerPool, fixed_key: str) -> None:
         self._plugin, self._pool, self._fixed_key = plugin, pool, fixed_key
         self._inputs: object = None
+        self._tokens = 0
+        self._any_tool = AnyTool(pool)
+        self._compared = SessionLocal[object](lambda _: None)
         self._tools: dict[str, list[McpTool]] = {}
         self._offered: list[McpTool] = []
         self._on_demand: dict[str, list[ToolSet]] = {}
@@ -43,36 +51,74 @@ class ToolDisclosure:
         self._late: set[Server] = set()
         self._put_off = SessionLocal(lambda _: False)
         plugin.add_toolset_source(lambda: self._sets)
-        plugin.add_tool_source(self._offered_to)
+        plugin.add_tool_source(self._tools_for)
         plugin.add_tool_listing(self._groups)
         plugin.before_step(self._before_step)
         plugin.on_turn_start(self._turn_started)
 
     async def _turn_started(self, ctx: SessionContext) -> None:
+        self._pool.startup.follow(ctx)
         if self._put_off[ctx]:
             await self._plugin.run_before_step(ctx)
 
     async def _before_step(self, ctx: SessionContext) -> None:
+        if ctx.history.in_turn:
+            self._pool.startup.follow(ctx)
         # One that is only reconnecting still has its tools.
-        due = [s for s in self._pool.servers.values() if s.state == "ready" or not s.catalog]
+        due = [s for s in self._pool.servers.values() if s.state == "ready" or not s.has_listed]
         is_watched = ctx.attended and not (ctx.parent or ctx.history.in_turn)
         if is_watched and self._pool.would_wait(ctx, due):
             self._put_off[ctx] = True  # the user sees their message first
             return
         self._put_off[ctx] = False
-        await self._pool.settle(ctx, due)
+        if ctx.settings.mcp.wait:
+            await self._pool.settle(ctx, due, ctx.settings.mcp.wait)
+        elif not ctx.may_use(ANY_TOOL):  # an agent kept to certain servers cannot ask for them
+            await self._pool.settle(ctx, [each for each in self._usable(ctx) if each.is_unknown])
         self._tell_of_late()
         self._plan()
-        if not ctx.has_fixed_tools():
-            ctx.history.set(self._fixed_key, None)
-        elif not any(isinstance(each, AssistantMessage) for each in ctx.history.messages):
-            # Only a reply binds the list, so a tool that the provider refuses is never kept.
-            ctx.history.set(self._fixed_key, [*map(_record, self._offered)])
-        elif ctx.history.get(self._fixed_key) is None:
-            ctx.history.set(self._fixed_key, [])
+        self._bind(ctx)
+        self._tell_changes(ctx)
         self._tell_instructions(ctx)
         if self._update_sets():
             await self._plugin.run_before_step(ctx)  # the index of skills was made before this
+
+    def _usable(self, ctx: SessionContext) -> list[Server]:
+        servers = (each for each in self._pool.servers.values() if each.is_enabled)
+        return [each for each in servers if ctx.may_use(f"mcp__{each.label}__*")]
+
+    def _bind(self, ctx: SessionContext) -> None:
+        """Only a reply binds the list, so a tool that the provider refuses is never kept.
+
+        Most models get a new list when the user changes the servers, or the cache is lost anyway.
+        """
+        history, is_fixed, servers = ctx.history, ctx.has_fixed_tools(), self._usable(ctx)
+        keys = (each.cache.key[:8] for each in servers)
+        basis = [history.compaction_id, self._tokens, self._pool.reloads, *keys]
+        has_replied = any(isinstance(each, AssistantMessage) for each in history.messages)
+        if has_replied and is_fixed:
+            if history.get(self._fixed_key) is None:
+                history.set(self._fixed_key, [])
+        elif not has_replied or history.get(_BINDING, {}).get("basis") != basis:
+            # A model with fixed tools has `skill_tool` for all but the wait for a server.
+            is_needed = any(each.is_unknown or not is_fixed for each in servers)
+            any_tool = is_needed and ctx.may_use(ANY_TOOL)
+            records = [*map(_record, self._offered)] if is_fixed or any_tool else None
+            history.set(self._fixed_key, records)
+            history.set(_BINDING, {"basis": basis, "any_tool": any_tool})
+            changes.forget(ctx)
+            self._compared[ctx] = None
+
+    def _tell_changes(self, ctx: SessionContext) -> None:
+        if not _has_any_tool(ctx):
+            return
+        starting = [each for each in self._usable(ctx) if each.is_unknown]
+        # Comparing every schema at every step would be slow. A rewind begins another turn.
+        inputs = self._inputs, starting, ctx.history.compaction_id, ctx.history.prompt_id
+        if inputs != self._compared[ctx] or not ctx.history.in_turn:
+            self._compared[ctx] = inputs
+            existing = {tool.name for tools in self._tools.values() for tool in tools}
+            changes.tell(ctx, self._offered_to(ctx), self._offered, existing, starting)
 
     def _plan(self) -> None:
         servers = self._pool.servers
@@ -82,9 +128,16 @@ class ToolDisclosure:
         tokens = min(settings.schema_tokens, window // _SHARE_OF_WINDOW if window else 10**9)
         inputs = tokens, [(server, server.catalog) for server in servers.values()]
         if inputs != self._inputs:
-            self._inputs, self._on_demand = inputs, {}
+            self._inputs, self._tokens, self._on_demand = inputs, tokens, {}
             self._tools = {name: tools_of(self._pool, each) for name, each in servers.items()}
             self._offered = _within_budget(self._tools, tokens)
+
+    def _tools_for(self, ctx: SessionContext) -> list[Tool[Any]]:
+        return [*self._offered_to(ctx), *[self._any_tool] * _has_any_tool(ctx)]
+
+    def _known_to(self, ctx: SessionContext) -> list[McpTool]:
+        """Those that the model can call without opening a set."""
+        return self._offered if _has_any_tool(ctx) else self._offered_to(ctx)
 
     def _offered_to(self, ctx: SessionContext) -> list[McpTool]:
         if (records := ctx.history.get(self._fixed_key)) is None:
@@ -102,7 +155,7 @@ class ToolDisclosure:
         """Of the server's tools, unless every session is offered them as they are now."""
         present = {tool.name: _shape(tool) for tool in self._tools[name]}
         for ctx in self._plugin.open_sessions:
-            offered = {t.name: _shape(t) for t in self._offered_to(ctx) if t.server == name}
+            offered = {t.name: _shape(t) for t in self._known_to(ctx) if t.server == name}
             if not present.items() <= offered.items():
                 if name not in self._on_demand:
                     self._on_demand[name] = _toolsets(self._pool.servers[name], self._tools[name])
@@ -120,7 +173,7 @@ class ToolDisclosure:
 
     def _tell_of_late(self) -> None:
         for server in self._pool.servers.values():
-            if server.state == "connecting" and not server.catalog and server not in self._late:
+            if server.is_unknown and server not in self._late:
                 self._late.add(server)
                 self._pool.notify(
                     f"The MCP server {server.name} is not ready; its tools join later."
@@ -128,7 +181,7 @@ class ToolDisclosure:
 
     def _tell_instructions(self, ctx: SessionContext) -> None:
         told: dict[str, int] = dict(ctx.history.get(_TOLD, {}))
-        direct = {tool.server for tool in self._offered_to(ctx) if ctx.may_use(tool.name)}
+        direct = {tool.server for tool in self._known_to(ctx) if ctx.may_use(tool.name)}
         for name, server in self._pool.servers.items():
             if name in direct and (text := _instructions(server)):
                 digest = zlib.crc32(text.encode(errors="replace"))
@@ -144,9 +197,15 @@ class ToolDisclosure:
             server = self._pool.servers[name].name
             if present := tuple(offered[each.name] for each in tools if each.name in offered):
                 yield ToolGroup(f"mcp {server}", present, name=server)
-            sets = self._sets_for(name)
-            if rest := tuple(t for each in sets for t in each.tools if t.name not in offered):
+            held = [tool for each in self._sets_for(name) for tool in each.tools] or tools
+            if rest := tuple(each for each in held if each.name not in offered):
                 yield ToolGroup(f"mcp {server}, on demand", rest, open=False, name=server)
+        if ANY_TOOL in offered:
+            yield ToolGroup("mcp", (offered[ANY_TOOL],))
+
+
+def _has_any_tool(ctx: SessionContext) -> bool:
+    return ctx.history.get(_BINDING, {}).get("any_tool", False)
 
 
 def _record(tool: McpTool) -> Json:

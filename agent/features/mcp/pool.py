@@ -4,8 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from importlib import import_module
-from typing import TYPE_CHECKING
 
 from ...plugins.api import Plugin
 from ...protocol.errors import ToolError
@@ -18,11 +16,9 @@ from . import config
 from .catalog import label_for
 from .process import Launcher
 from .server import Server
+from .startup import Startup
 
-if TYPE_CHECKING:
-    from .connection import Connection
-
-_UNNOTICED_SECONDS = 0.5
+_UNNOTICED_SECONDS, _PATIENCE = 0.5, 5
 
 
 class ServerPool:
@@ -31,11 +27,13 @@ class ServerPool:
     def __init__(self, plugin: Plugin) -> None:
         self.plugin = plugin
         self.launcher = Launcher(plugin.services.keys.strict_env)
+        self.startup = Startup(plugin)
         self.servers: dict[str, Server] = {}
         self.problems: list[str] = []
         """Why files of servers could not be read."""
+        self.reloads = 0
+        """How often the user has reloaded, logged in or logged out."""
         self._followed: object = None
-        self._sdk: asyncio.Future[type[Connection]] | None = None
 
     def follow_settings(self) -> None:
         """The files are not read again for just any change, such as a saved rule."""
@@ -76,23 +74,20 @@ class ServerPool:
             raise ToolError(f"There is no MCP server {one_line(name, 60)}.{guess}")
         return known[name]
 
-    async def load_sdk(self) -> "type[Connection]":
-        self._sdk = self._sdk or asyncio.ensure_future(asyncio.to_thread(_import_sdk))
-        return await asyncio.shield(self._sdk)
-
     def would_wait(self, ctx: SessionContext, servers: Iterable[Server]) -> bool:
-        wait, has_sdk = ctx.settings.mcp.wait, self._sdk and self._sdk.done()
+        wait, has_sdk = ctx.settings.mcp.wait, self.startup.has_sdk
         return wait > 0 and any(
             not (has_sdk and time.monotonic() > each.unsettled_at + wait)
             for each in servers
             if not each.settled.is_set()
         )
 
-    async def settle(self, ctx: SessionContext, servers: Iterable[Server]) -> None:
-        """Wait for catalogs that are on their way, up to `mcp.wait` seconds from each start."""
-        wait = ctx.settings.mcp.wait
-        if not (wait and (awaited := [each for each in servers if not each.settled.is_set()])):
+    async def settle(self, ctx: SessionContext, servers: Iterable[Server], wait: float = 0) -> None:
+        """Wait for catalogs that are on their way, up to `wait` seconds from each start."""
+        wait = wait or max(ctx.settings.mcp.wait, _PATIENCE)
+        if not (awaited := [each for each in servers if not each.settled.is_set()]):
             return
+        self.startup.hurry()
 
         def say_why() -> None:
             if names := ", ".join(each.name for each in awaited if not each.settled.is_set()):
@@ -100,9 +95,9 @@ class ServerPool:
 
         saying = asyncio.get_running_loop().call_later(_UNNOTICED_SECONDS, say_why)
         try:
-            if not (self._sdk and self._sdk.done()):
+            if not self.startup.has_sdk:
                 with suppress(Exception):  # each server reports it
-                    await self.load_sdk()
+                    await self.startup.sdk()
                 await asyncio.sleep(0)  # their clocks start now
             for server in awaited:
                 with suppress(TimeoutError):
@@ -125,13 +120,3 @@ class ServerPool:
         settings = self.plugin.services.settings
         plugged = [each.servers for each in portable_plugins(settings)]
         return settings.mcp.servers, trusted_folders(settings), plugged
-
-
-def _import_sdk() -> "type[Connection]":
-    # The model's SDK loads in another thread. Where the two share a circular import, Python may
-    # fail one of them, once.
-    with suppress(ImportError, AttributeError, RuntimeError):
-        import_module(".connection", __package__)
-    from .connection import Connection
-
-    return Connection

@@ -8,20 +8,21 @@ import asyncio
 import os
 import re
 import secrets
+import signal
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, suppress
 from subprocess import PIPE
 from typing import cast
 
 from ...protocol.text import one_line
-from ...system.processes import spawn_with_protocol, terminate
+from ...system.processes import kill_group, spawn_with_protocol, terminate
 from ...system.uncancellable import finish
 from .config import ServerConfig
 from .errors import ServerError
 
 MAX_MESSAGE = 64_000_000
 _LONGEST_STDERR_LINE = 100_000
-_GRACE_SECONDS = 0.3
+_GRACE_SECONDS, _UNREADY_GRACE_SECONDS = 0.3, 0.05
 
 
 class ServerProcess(asyncio.SubprocessProtocol):
@@ -32,6 +33,8 @@ class ServerProcess(asyncio.SubprocessProtocol):
         """It has ended; its stdout and stderr have."""
         self.messages: asyncio.Queue[bytes | None] = asyncio.Queue()
         """The lines that may be JSON-RPC, then None."""
+        self.was_ready = False
+        """It has listed its tools, so it may have work to finish when it is ended."""
         self._log = log
         self._unfinished = {1: bytearray(), 2: bytearray()}
         self._last_error = self._fault = ""
@@ -139,7 +142,14 @@ class Launcher:
         group = process.transport.get_pid()
         process.stdin.close()
         with suppress(TimeoutError):
-            await asyncio.wait_for(process.exited.wait(), _GRACE_SECONDS)
+            if process.was_ready:
+                await asyncio.wait_for(process.exited.wait(), _GRACE_SECONDS)
+            else:  # one that hangs must not hold up the exit
+                with suppress(OSError):
+                    os.killpg(group, signal.SIGTERM)
+                await asyncio.wait_for(process.exited.wait(), _UNREADY_GRACE_SECONDS)
+        if not process.was_ready:
+            kill_group(group)
         await terminate(mark, group)
         with suppress(TimeoutError):
             await asyncio.wait_for(process.exited.wait(), 1)

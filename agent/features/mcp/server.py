@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
 
@@ -13,10 +13,12 @@ from ...protocol.errors import ToolError
 from ...protocol.events import Level
 from ...protocol.text import one_line, plain
 from ...system.uncancellable import finish
+from .cache import CatalogCache
 from .catalog import Catalog
 from .config import ServerConfig
 from .errors import Disconnected, LoginNeeded, ServerError, SessionLost
-from .process import Launcher
+from .process import Launcher, ServerProcess
+from .startup import Startup
 
 if TYPE_CHECKING:
     from mcp.client.oauth import Challenge
@@ -28,7 +30,7 @@ T = TypeVar("T")
 
 _PROGRESS_EXTENDS = 10
 """However much progress it reports, a call ends after this many timeouts."""
-_RELIST_PAUSE = 0.05
+_RELIST_PAUSE, _RELIST_PATIENCE = 0.05, 5
 _MAX_BYTES, _KEPT_LINES, _LONGEST_LINE = 1_000_000, 200, 2_000
 
 
@@ -37,8 +39,8 @@ class Owner(Protocol):
 
     plugin: Plugin
     launcher: Launcher
+    startup: Startup
 
-    async def load_sdk(self) -> "type[Connection]": ...
     def notify(self, text: str, level: Level) -> None: ...
 
 
@@ -50,20 +52,32 @@ class Server:
         self.name = one_line(config.name, 60)
         self.state: State = "disabled" if config.disabled else "failed"
         self.problem = config.problem
-        self.catalog: Catalog | None = None
+        self._owner, self._services = owner, owner.plugin.services
+        self.cache = CatalogCache(self._services.settings.home, config, self._services.keys)
+        self.catalog = self.cache.load() if self.is_enabled else None
         """It outlasts a crash, so that the tools stay and their next use reconnects."""
+        self.has_listed = False
+        """The catalog is the server's own word, and not remembered from an earlier run."""
         self.settled = asyncio.Event()
         """Set unless a catalog is on its way."""
         self.settled.set()
         self.unsettled_at = 0.0
         self.challenge: Challenge | None = None
-        self._owner, self._services = owner, owner.plugin.services
         path = self._services.settings.home / "logs" / f"mcp-{label}.log"
         self.log = ServerLog(path, self._services.keys.redact)
         self._task: asyncio.Task[None] | None = None
         self._connection: Connection | None = None
         self._stale = asyncio.Event()
         self._retired = False
+
+    @property
+    def is_enabled(self) -> bool:
+        return not (self.config.disabled or self.config.problem)
+
+    @property
+    def is_unknown(self) -> bool:
+        """It is starting, and nothing is remembered of it."""
+        return self.state == "connecting" and self.catalog is None
 
     @property
     def warning(self) -> str:
@@ -75,14 +89,14 @@ class Server:
             return ""
         if self.config.problem:
             return f"{start} is off: {self.problem}. Correct that, then /mcp reload."
-        if self.catalog:
+        if self.has_listed:
             return f"{start} stopped: {self.problem}. Its next use reconnects."
         cure = f"See /mcp logs {self.label}, then /mcp reload."
         return f"{start} did not start: {self.problem}. {cure}"
 
     def start(self, after: "Server | None" = None) -> None:
         """Connect afresh, once the connection before, or that of `after`, has ended."""
-        if self.config.disabled or self.config.problem or self._retired:
+        if self._retired or not self.is_enabled:
             return
         earlier = (after or self)._cancel()
         self.state, self.problem, self._connection = "connecting", "", None
@@ -95,13 +109,23 @@ class Server:
         self._cancel()
         self.settled.set()
 
+    def forget(self) -> None:
+        """What it offered, such as to a user who has logged out."""
+        self.catalog, self.has_listed = None, False
+        self.cache.forget()
+
+    async def relisted(self) -> None:
+        """Wait a little for a list that it has announced."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.settled.wait(), _RELIST_PATIENCE)
+
     async def request(
         self,
         send: "Callable[[Connection, Callable[[], None]], Awaitable[T]]",
         again: bool = True,
     ) -> T:
         """`send` also gets a function to call at each sign of progress."""
-        connection, limit = await self._connected(), self._services.settings.mcp.timeout
+        connection, limit = await self.connected(), self._services.settings.mcp.timeout
         loop = asyncio.get_running_loop()
         latest = loop.time() + limit * _PROGRESS_EXTENDS
         timer = asyncio.timeout(limit)
@@ -148,7 +172,9 @@ class Server:
             await asyncio.wait([self._task])
         return self.problem
 
-    async def _connected(self) -> "Connection":
+    async def connected(self) -> "Connection":
+        """Raises `ToolError` with the reason if it cannot be."""
+        self._owner.startup.hurry()
         if self.state in ("failed", "needs login"):
             self.start()
         while self.state == "connecting":
@@ -174,6 +200,7 @@ class Server:
     async def _run(self, earlier: asyncio.Task[None] | None) -> None:
         if earlier:  # a server may hold a port or a lock
             await finish(asyncio.wait([earlier]))
+        await self._owner.startup.may_spawn.wait()
         if not await self._attempt(probes=self.config.kind != "sse"):
             self.log.add("[client] It ended when asked for the newest protocol; trying the older.")
             await self._attempt(probes=False)
@@ -190,12 +217,11 @@ class Server:
                 if self.config.kind == "stdio":
                     running = self._owner.launcher.running(self.config, self.log.add)
                     process = await owned.enter_async_context(running)
-                connect = await self._owner.load_sdk()
+                connect = await self._sdk(process)
                 was_probed = probes and bool(process and not process.exited.is_set())
                 log, changed = self.log.add, self._changed
-                await self._serve(
-                    connect(self.config, self._services, process, log, changed, probes=probes)
-                )
+                opened = connect(self.config, self._services, process, log, changed, probes=probes)
+                await self._serve(opened, process)
                 failure = Disconnected("the connection closed")
             except ServerError as error:
                 failure = error
@@ -210,7 +236,20 @@ class Server:
             self._fail(failure)
             return True
 
-    async def _serve(self, connection: "Connection") -> None:
+    async def _sdk(self, process: ServerProcess | None) -> "type[Connection]":
+        """A server that dies at once is reported without it."""
+        loading = asyncio.ensure_future(self._owner.startup.sdk())
+        waits = [loading, *([asyncio.ensure_future(process.exited.wait())] if process else [])]
+        try:
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            if not loading.done():
+                raise Disconnected("it ended")
+            return loading.result()
+        finally:
+            for each in waits:
+                each.cancel()
+
+    async def _serve(self, connection: "Connection", process: ServerProcess | None) -> None:
         limit = self._services.settings.mcp.connect_timeout
         self._unsettle()  # loading the SDK is not held against the server
         self._stale.clear()
@@ -219,6 +258,8 @@ class Server:
                 self._set_catalog(await connection.catalog())
                 timer.reschedule(None)
                 self.state, self._connection = "ready", connection
+                if process:
+                    process.was_ready = True
                 self.settled.set()
                 self.log.add(f"[client] Connected: {self.catalog and self.catalog.about}")
                 following = asyncio.create_task(self._follow(connection, limit))
@@ -259,6 +300,8 @@ class Server:
             self._owner.notify(f"MCP server {self.name}: {' '.join(new[:3])}{more}", "warning")
         if catalog != self.catalog:
             self.catalog = catalog
+            self.cache.save(catalog)
+        self.has_listed = True
 
     def _fail(self, failure: ServerError) -> None:
         self.state = "needs login" if isinstance(failure, LoginNeeded) else "failed"

@@ -47,6 +47,9 @@ async def test_dead_and_hanging_servers_stop_no_other(workspace, tmp_path):
 
         (tmp_path / "go").touch()
         await until(all_there)
+        assert (await t.use("mcp_tool", name="mcp__late__echo")).text == "echo got {}"
+        assert list(offered(t)) == ["mcp__s__echo"]
+        await shown(t, "/mcp reload s")
         await t.turn("ok")
         assert list(offered(t)) == ["mcp__late__echo", "mcp__s__echo"]
 
@@ -205,7 +208,7 @@ async def test_a_changed_list_joins_at_the_next_step(workspace, tmp_path, mode):
             opening = calls(call("use_skill", name="mcp-s"))
             await t.turn(change, opening, calls(call("skill_tool", name="mcp__s__new")), "ok")
             assert "mcp-s: MCP tools of s: become, new" in "\n".join(t.notes)
-            assert all(each.tools == t.model.requests[0].tools for each in t.model.requests)
+        assert all(each.tools == t.model.requests[0].tools for each in t.model.requests)
         assert t.results[-1].text == "new got {}"
     if mode == "fixed":
         async with connected(workspace, {}, skills=skills, resume=t.session.id, trust=True) as u:
