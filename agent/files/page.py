@@ -21,7 +21,7 @@ MAX_SEEK_SECONDS = 5.0
 SECRET_CHARS = 2000
 """How far from a cut a secret that it would split is looked for."""
 _CHUNK = 1 << 18
-_OUTLINE_ROWS, _OUTLINE_COLUMNS, _FEWEST_LANDMARKS = 150, 100, 3
+_OUTLINE_ROWS, _OUTLINE_COLUMNS, _FEWEST_LANDMARKS = 250, 100, 3
 _TOP_LINES, _TOP_CHARS = 10, 1_000
 _OUTPUT_LINES, _OUTPUT_COLUMNS = 10, 200
 
@@ -93,7 +93,7 @@ def _outline(name: str, lines: list[str], whole: str, max_chars: int, mask: Mask
     """The first lines, and then those that tell where things are."""
     from .outline import landmarks
 
-    most = min(_OUTLINE_ROWS, max_chars // (2 * _OUTLINE_COLUMNS))
+    most = min(_OUTLINE_ROWS, (max_chars - _TOP_CHARS) // (_OUTLINE_COLUMNS + 15))
     numbers, is_complete = landmarks(name, lines, most)
     scale = 1 if len(numbers) >= _FEWEST_LANDMARKS else 5
     top = _PageBuilder(1, 1, mask)

@@ -241,7 +241,8 @@ async def _kept(job: Job, call: Call, start: str, sandboxed: SandboxedCall | Non
     if job.terminal:
         ending = f"{start}, as job {job.number}. Use `job` to type, wait or stop."
     status = "error" if job.process.returncode else "ok"
-    result = replace(_result(job, call, ending, status, f"job {job.number}"), ongoing=True)
+    summary = f"job {job.number}{', /terminal' if job.terminal else ''}"
+    result = replace(_result(job, call, ending, status, summary), ongoing=True)
     return await sandboxed.keep(job, result) if sandboxed else result
 
 

@@ -66,9 +66,9 @@ class OptionRow(Part):
 
     def draw(self, width: int) -> Sequence[Line]:
         options, is_current = self._item.approval.options, self.shape()
-        text, number, role = "Write an answer…", " ", "muted"
+        text, number, role = "Write an answer…", "  ", "muted"
         if self._index < len(options):
-            text, number, role = options[self._index], str(self._index + 1), ""
+            text, number, role = options[self._index], f"{self._index + 1}.", ""
         mark = f"{'›' if is_current else ' '} {number}"
         return TextRow(text, "primary bold" if is_current else role, mark).draw(width)
 

@@ -44,7 +44,7 @@ class JobTool(TypedTool[JobArguments]):
 
     def target(self, args: JobArguments) -> str:
         does = visible(args.input.rstrip("\n")) or ("stop" if args.stop else "")
-        return one_line(f"job {args.id or 'list'}{': ' if does else ''}{does}")
+        return one_line(f"#{args.id} {does}" if args.id else "list")
 
     def action(self, args: JobArguments, ctx: SessionContext) -> Action:
         if args.id is None and (args.input or args.stop):

@@ -16,6 +16,10 @@ from ...system.repository import Repository
 _LISTING_BYTES, _UNCOMMITTED_BYTES, _CHECKS_BYTES = 250, 110, 90
 _MOST_ENTRIES = 2_000
 
+_UNFINISHED = {
+    **dict.fromkeys(("rebase-merge", "rebase-apply"), "rebase"),
+    **{"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"},
+}
 _EDITS: dict[Permission, str] = {
     "read-only": "change nothing",
     "ask": "changes need approval",
@@ -49,7 +53,8 @@ def git_state(workspace: Path) -> str:
     with suppress(ToolError):
         names = repository.status()
         state = f"; uncommitted: {_fitted(names, _UNCOMMITTED_BYTES)}" if names else "; clean"
-    return f"{branch(workspace)}{state}."
+    begun = (what for name, what in _UNFINISHED.items() if (repository.folder / name).exists())
+    return f"{branch(workspace)}{next((f', amid a {what}' for what in begun), '')}{state}."
 
 
 def branch(workspace: Path) -> str:
