@@ -15,11 +15,10 @@ from .manager import SkillManager
 if TYPE_CHECKING:
     from .triggers import Report
 
-_CORRECTION = re.compile(
-    r"(?:(?:no|hm+|oh|but)\W+)?(?:that|this|it|you) should(?P<no>n['’]?t| not)?(?: have|['’]ve)"
+_CORRECTION = (
+    r"(?i)\s*(?:(?:no|hm+|oh|but)\W+)?(?:that|this|it|you) should(?P<no>n['’]?t| not)?(?: have|['’]ve)"
     r" (?:opened|triggered|used|loaded) (?:the )?(?P<before>skill )?[`\"'“‘/]?(?P<name>[\w:-]+)"
-    r"(?:[`\"'”’]|\b)(?P<after> skill)?(?: instead)?\s*(?:$|[,;!\n]|\.(?!\w))",
-    re.IGNORECASE,
+    r"(?:[`\"'”’]|\b)(?P<after> skill)?(?: instead)?\s*(?:$|[,;!\n]|\.(?!\w))"
 )
 
 
@@ -58,7 +57,7 @@ async def draft(manager: SkillManager, ctx: SessionContext, words: list[str]) ->
 
 async def take_correction(manager: SkillManager, ctx: SessionContext, text: str) -> None:
     """“That should have opened X” makes the request before it a case. The model gets it too."""
-    if ctx.parent or not ctx.history.is_typed or not (said := _CORRECTION.match(text.strip())):
+    if ctx.parent or not ctx.history.is_typed or not (said := _correction(text)):
         return
     try:
         skills = (each for each in manager.catalogue.ready.values() if each.path)
@@ -72,17 +71,23 @@ async def take_correction(manager: SkillManager, ctx: SessionContext, text: str)
         ctx.notify(f"No trigger case was added. {error}", "warning")
 
 
+def _correction(text: str) -> re.Match[str] | None:
+    # The first test spares nearly every session the compiling.
+    return re.match(_CORRECTION, text) if "should" in text[:40].lower() else None
+
+
 def _add_case(ctx: SessionContext, skill: Skill, should_trigger: bool) -> str:
     from . import cases
     from .editing import SkillFiles
 
     said = (each.data for each in ctx.history.log.branch() if each.kind in ("prompt", "steer"))
     typed = [each["text"] for each in said if not each.get("shown")]
-    if not (query := next((t for t in reversed(typed) if not _CORRECTION.match(t.strip())), "")):
+    if not (query := next((t for t in reversed(typed) if not _correction(t)), "")):
         raise ToolError("There is no earlier request in this conversation.")
     files = SkillFiles(Path(skill.path), ctx.settings.home, bundled=skill.source == "bundled")
+    copy = " That is now your own copy of the bundled skill." if files.is_bundled else ""
     files.copy_if_bundled()
     is_new = cases.add(files.folder, cases.Case(query, should_trigger))
     case = f"“{one_line(query, 60)}” should {'' if should_trigger else 'not '}open {skill.name}"
     where = ctx.shown(files.folder / CASES)
-    return f"{'Added to' if is_new else 'Already in'} {where}: {case}."
+    return f"{'Added to' if is_new else 'Already in'} {where}: {case}.{copy}"

@@ -123,7 +123,7 @@ async def _uv(
             if line.startswith(
                 ("Resolved", "Download", "Building", "Built", "Prepared", "Install")
             ):
-                report(line)
+                report("Compiling" if line.startswith("Installed") else line)
         status = await process.wait()
     finally:
         processes.kill_group(process.pid)

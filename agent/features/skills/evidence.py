@@ -1,7 +1,7 @@
 """What use says of each skill: its counts and cost, and which are never opened or overlap."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
@@ -97,10 +97,10 @@ def overlapping(skills: Sequence[Skill]) -> dict[str, str]:
             holders[word].append(at)
     found: dict[str, str] = {}
     for at, own in enumerate(words):
-        shared = sorted((len(holders[word]), word) for word in own if holders[word][1:])
-        near = Counter(n for _, word in shared[:_RAREST] for n in holders[word][: _CANDIDATES + 1])
+        shared = sorted((len(holders[word]), word) for word in own if len(holders[word]) > 1)
+        near = {n for _, word in shared[:_RAREST] for n in holders[word][: _CANDIDATES + 1]}
         best = _OVERLAP
-        for other in near.keys() - {at}:
+        for other in near - {at}:
             common = len(own & words[other])
             share = 2 * common / (len(own) + len(words[other]))
             if share >= best and (common >= _LEAST_SHARED or share == 1):

@@ -22,7 +22,8 @@ from .document import Document, Problem
 from .scan import LEARNED, DiskCache, Found, Root, Scan, command_roots, read_again, skill_roots
 
 _SAVE_SECONDS = 0.03
-_SMALL, _LARGE = 40, 300
+_SMALL, _LARGE = 150, 300
+"""In paths to check, and in skills."""
 _WORTH_CACHING = 20
 """So many of a folder's skills must be missing from its cache before that is written anew."""
 
@@ -168,7 +169,7 @@ class Library:
     @property
     def is_small(self) -> bool:
         """Whether a scan takes less time than handing it to a thread would."""
-        reads = len(self._scan.disk) // 3 + len(self._folders)
+        reads = len(self._scan.disk) + 2 * len(self._folders)
         return self._inputs is not None and reads < _SMALL and not self._lock.locked()
 
     @property

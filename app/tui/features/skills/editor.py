@@ -95,7 +95,7 @@ class SkillEditor(Page[None], inherit_bindings=False):
         _key("ctrl+s", "save", "Save"),
         _key("ctrl+p", "preview", "Preview"),
         _key("f5,ctrl+l", "test", "Test"),
-        _key("ctrl+t", "try_tool", "Try a tool"),
+        _key("ctrl+t", "try_tool", "Tools"),
         _key("ctrl+o", "file", "Files"),
         _key("escape", "close", "Back"),
         _key("enter", "run", "Save and run"),
@@ -375,7 +375,8 @@ class SkillEditor(Page[None], inherit_bindings=False):
         text.border_title = Content(one_line(f"{self.files.folder.name}/{self.buffer.name}{marks}"))
         text.border_subtitle = Content(one_line(self._message))
         line.border_title = Content('Try a tool, with name="value" or JSON; no model is asked')
-        side.border_title = Content("Result" if mode == "try" else "What the model sees")
+        seen = "What the model sees, and does" if self._report else "What the model sees"
+        side.border_title = Content("Result" if mode == "try" else seen)
         if side.display:
             self._fill_side()
         self.query_one("#problems", Static).update(self._findings())

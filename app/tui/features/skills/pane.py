@@ -114,6 +114,8 @@ class Skills(ChoiceView[Entry]):
         kept = next((n for n, row in enumerate(rows) if _key(row) == chosen), self.chosen)
         entries = [Entry(row, self._evidence) for row in rows]
         self.show_entries(entries, changed[0] if changed and not self.has_focus else kept)
+        if self.has_focus and any(rows[n].get("open") for n in changed):
+            self.on_focus()
         if draft := next((row for row in rows if row["path"] == drafted), None):
             self._open_draft(draft)
         if before and not self.size and self.screen.is_active:
