@@ -20,6 +20,12 @@ EVENTS = {
     "SubagentStop": "before_stop",
     "Notification": "approval_waiting",
 }
+_OTHER_EVENTS = frozenset(
+    """Setup SessionEnd PermissionRequest PermissionDenied SubagentStart PreCompact PostCompact
+    PreModelSwitch PostModelSwitch ConfigChange CwdChanged DirectoryAdded FileChanged StopFailure
+    InstructionsLoaded UserPromptExpansion Elicitation ElicitationResult PostToolBatch TeammateIdle
+    TaskCreated TaskCompleted WorktreeCreate WorktreeRemove MessageDisplay""".split()  # noqa: SIM905
+)
 _OCCASIONS = {"SessionStart": ("startup", "resume"), "Notification": ("permission_prompt",)}
 """Of all that an event's matcher may name, what happens in Transom."""
 _SECONDS, _PROMPT_SECONDS = 600, 30
@@ -60,12 +66,11 @@ def translate(file: Document, given: Any, env: Mapping[str, str], into: Hooks) -
 
 
 def _no_such_event(file: Document, keys: Keys, event: str) -> None:
-    meant = [name for name in EVENTS if name.lower() == event.replace("_", "").lower()]
     text = f"The {quoted(event)} hooks do not run: Transom has no such event."
-    if meant:
-        file.mistake(keys, text + did_you_mean(meant[0], meant))
-    else:
+    if event in _OTHER_EVENTS:
         file.unsupported(keys, text)
+    else:
+        file.mistake(keys, text + did_you_mean(event[:1].upper() + event[1:], EVENTS))
 
 
 def _checked(file: Document, event: str, matcher: Any, handler: Json) -> Json | None:
@@ -73,8 +78,8 @@ def _checked(file: Document, event: str, matcher: Any, handler: Json) -> Json | 
     keys = ("hooks", event, str(named or matcher))
     try:
         return _hook(event, matcher, handler)
-    except re.error as error:
-        problem = f"its matcher {quoted(matcher)} is no regular expression ({error.msg})"
+    except (re.error, OverflowError, RecursionError) as error:
+        problem = f"its matcher {quoted(matcher)} is no regular expression ({error})"
         file.mistake(("hooks", event, matcher), f"A {event} hook does not run: {problem}.")
     except ValueError as error:
         remark = file.unsupported if isinstance(error, rules.Unsupported) else file.mistake
@@ -88,7 +93,7 @@ def _hook(event: str, matcher: Any, handler: Json) -> Json:
     if handler.get("shell") == "powershell" and "args" not in handler:
         raise rules.Unsupported("it is written for PowerShell")
     command, timeout = handler.get("command"), handler.get("timeout")
-    if not (isinstance(command, str) and command.strip()) or "\0" in command:
+    if not (isinstance(command, str) and command.strip()):
         raise ValueError("it needs a `command`")
     if timeout is not None and not (type(timeout) in (int, float) and 0 < timeout < 1e9):
         raise ValueError("`timeout` must be a number of seconds")
@@ -101,6 +106,8 @@ def _hook(event: str, matcher: Any, handler: Json) -> Json:
         raise rules.Unsupported(f"Transom has that event only for {' and '.join(known)}")
     if "args" in handler:
         command = " ".join(_word(str(each)) for each in (command, *as_list(handler["args"])))
+    if re.search("[\0\ud800-\udfff]", command + matcher):
+        raise ValueError("it holds a character that no command can")
     if "${user_config." in command:
         raise rules.Unsupported("it needs a `userConfig` value")
     return {

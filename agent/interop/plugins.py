@@ -144,8 +144,8 @@ class _Parts:
             except SettingsError as error:
                 what = "hooks" if key == "hooks" else "servers"
                 self._plugin.remarks.append(Remark(f"{error} Its {what} are off.", is_mistake=True))
-        inline = (each for each in as_list(self._given.get(key)) if isinstance(each, dict))
-        return [*found, *((self._manifest, cast(Json, each)) for each in inline)]
+        given = as_list(self._given.get(key))
+        return [*found, *((self._manifest, cast(Json, e)) for e in given if isinstance(e, dict))]
 
     def _usual(self, *names: str) -> list[Path]:
         present = (name for name in names if os.path.lexists(self._plugin.folder / name))
@@ -158,11 +158,11 @@ class _Parts:
 
     def _inside(self, name: Any, keys: Keys) -> Path | None:
         folder = self._plugin.folder
-        if not isinstance(name, str) or "\0" in name:
+        if not (isinstance(name, str) and name.isprintable()):
             problem = "it must be a path, such as ./commands"
         elif not servers.is_within(path := Path(os.path.normpath(folder / name)), folder):
             problem = "it leads out of the plugin's folder"
-        elif not path.exists():
+        elif not os.path.exists(path):
             problem = "it does not exist"
         else:
             return path

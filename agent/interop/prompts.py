@@ -7,6 +7,7 @@ from collections.abc import Mapping
 INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`\n]+)`|^```!\n(.*?)\n```$", re.MULTILINE | re.DOTALL)
 # A price such as $1.50 or $100 is no argument.
 _ARGUMENT = re.compile(r"(\\?)\$(?:ARGUMENTS(?:\[(\d{1,4})\])?|(\d)(?![.,]?\d))")
+_VARIABLE = re.compile(r"\$(?:\{(CLAUDE_\w+)\}|(CLAUDE_\w+))")
 _OWN_NUMBERS = re.compile(r"\b(?:awk\b[^'\n]*'[^']*'|(?:dirname|basename) \"?\$0)")
 
 
@@ -45,7 +46,7 @@ class Arguments:
 
 
 def with_variables(text: str, variables: Mapping[str, str]) -> str:
-    return re.sub(r"\$\{(CLAUDE_\w+)\}", lambda found: variables.get(found[1], found[0]), text)
+    return _VARIABLE.sub(lambda found: variables.get(found[1] or found[2], found[0]), text)
 
 
 def inline_commands(body: str) -> list[str]:

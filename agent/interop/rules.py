@@ -22,7 +22,7 @@ class Unsupported(ValueError):
 
 def translate(rule: str, anchor: str = ".", *, denies: bool = False) -> list[str]:
     """`anchor` is where a path with one leading slash starts. Raises `ValueError` with a clause."""
-    if not (found := _RULE.fullmatch(rule.strip())):
+    if not ((found := _RULE.fullmatch(rule.strip())) and " ".join(rule.split()).isprintable()):
         raise ValueError("a rule looks like Bash(git push *) or Read(./.env)")
     tool, body = found[1], (found[2] or "").strip()
     if tool in NOTEBOOK_TOOLS and body in ("", "*"):
@@ -50,7 +50,7 @@ def translate(rule: str, anchor: str = ".", *, denies: bool = False) -> list[str
 
 def shell_rule(pattern: str) -> str:
     """Claude Code matches text, where a `*` crosses spaces. Words are surer, if they suffice."""
-    pattern = re.sub(r"\s*:\*$", " *", pattern)
+    pattern = re.sub(r":\*$", " *", pattern).strip()
     if _BEYOND_WORDS.search(pattern):
         return f"line({pattern})"
     return f"shell({pattern} *)" if re.search(r"\S\*$", pattern) else f"shell({pattern})"

@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     PrivateAttr,
+    field_validator,
     model_validator,
 )
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
@@ -51,12 +52,14 @@ ThinkingStyle = Literal[
 Classifier = Literal["off", "rule", "llm"]
 
 
-def check_rule(rule: str) -> str:
+def check_rule(rule: str, kind: str = "deny") -> str:
     if not (found := re.fullmatch(r"(shell|line|changes|read|write|tool|web)\((.+)\)", rule, re.S)):
         raise ValueError(
             "a rule looks like shell(git push *), changes(ruff *), read(P), write(P), tool(NAME) "
             "or web(DOMAIN)"
         )
+    if (found[1], kind) == ("line", "allow"):
+        raise ValueError("line(...) can only ask or deny; allow with shell(...)")
     if found[1] == "web":
         check_domain(found[2])
     return rule
@@ -73,6 +76,11 @@ class Rules(Section):
     allow: RuleList = Field(default=(), description="Actions that run without a question.")
     ask: RuleList = Field(default=(), description="Actions that ask at every level.")
     deny: RuleList = Field(default=(), description="Actions that are refused at every level.")
+
+    @field_validator("allow")
+    @classmethod
+    def _can_allow(cls, rules: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(check_rule(rule, "allow") for rule in rules)
 
 
 class Limits(Section):

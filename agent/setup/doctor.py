@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from ..context.instruction_files import parse_rule, sources_in, user_sources
+from ..formats.errors import ParseError
+from ..formats.reader import read_text
 from ..models import credentials
 from ..models.registry import ModelRegistry
 from ..models.route import TIERS
@@ -20,6 +23,7 @@ from ..settings.load import origin_of
 from ..settings.schema import Settings
 from ..system import processes
 from ..system.keys import Keys
+from ..system.project import project_folders
 from .local.server import engine, install_advice
 from .trial import failure, try_model, window_warning
 
@@ -99,11 +103,7 @@ def _settings(settings: Settings) -> Iterator[Finding]:
     for file, keys in origin.withheld_in.items():
         if ignored := ", ".join(keys):
             yield Finding("trust", "warn", f"In {file}, {ignored} wait for /trust or --trust.")
-    for file in origin.claude.read.values():
-        rules, hooks = (sum(map(len, each.values())) for each in (file.rules, file.hooks))
-        taken = f"{file.path} gives {counted(rules, 'rule')} and {counted(hooks, 'hook')}"
-        yield from [Finding("Claude Code", "ok", taken)] if rules or hooks else []
-        yield from (Finding("Claude Code", "warn", str(each)) for each in file.remarks)
+    yield from _claude_files(settings)
     nearest = next(folder for folder in (home, *home.parents) if folder.exists())
     writable = nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
     advice = f"Cannot write in {home}; set TRANSOM_HOME to another folder."
@@ -111,6 +111,24 @@ def _settings(settings: Settings) -> Iterator[Finding]:
     kept = home / credentials.FILE_NAME
     if kept.exists() and kept.stat().st_mode & 0o077:
         yield Finding("keys", "warn", f"Others can read your keys; run chmod 600 {kept}")
+
+
+def _claude_files(settings: Settings) -> Iterator[Finding]:
+    for file in origin_of(settings).claude.read.values():
+        rules, hooks = (sum(map(len, each.values())) for each in (file.rules, file.hooks))
+        if rules or hooks:
+            taken = f"{counted(rules, 'rule')} and {counted(hooks, 'hook')}"
+            yield Finding("Claude Code", "ok", f"{file.path} gives {taken}")
+        yield from (Finding("Claude Code", "warn", str(each)) for each in file.remarks)
+    sources = user_sources(settings.home, settings.workspace)
+    sources += (each for f in project_folders(settings.workspace) for each in sources_in(f))
+    for path in dict.fromkeys(each.path for each in sources if each.rule_base):
+        try:
+            parse_rule(read_text(path))
+        except ParseError as error:
+            yield Finding("Claude Code", "warn", f"{path}, {error}; so it is used for all files.")
+        except SettingsError as error:
+            yield Finding("Claude Code", "warn", str(error))
 
 
 async def _sandbox(settings: Settings) -> Finding:

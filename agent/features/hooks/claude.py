@@ -78,9 +78,10 @@ def tool_inputs(
     if not is_before and use.failed != (terms.event == "PostToolUseFailure"):
         return []
     readings = _readings(ctx, use, _arguments(use, tools))
-    name, inputs = next((each for each in readings if matches(terms.matcher, each[0])), ("", []))
-    if not (inputs and _meets(ctx, terms, use)):
+    reading = next((each for each in readings if matches(terms.matcher, each[0])), None)
+    if not (reading and _meets(ctx, terms, use)):
         return []
+    name, inputs = reading
     if not is_before:
         inputs = [_joined(inputs)]
     elif (real := use.writes or use.reads) and inputs[0].get("file_path") not in (None, str(real)):
@@ -164,8 +165,8 @@ def _readings(ctx: SessionContext, use: ToolUse, given: Json) -> Iterator[Readin
     action = use.action
     if isinstance(action, ReachHost) and use.tool == "run_shell":
         return  # a running command's connection, which is no call of a tool
-    if isinstance(action, RunCommand) or (use.tool == "job" and given.get("input")):
-        command = use.command or given["input"]
+    if isinstance(action, RunCommand):  # also what is typed into a job's terminal
+        command = action.command.rstrip("\r\n")
         yield "Bash", [{"command": command, "run_in_background": bool(given.get("background"))}]
     elif isinstance(action, WritePath):
         yield from _writes(use, action, given)

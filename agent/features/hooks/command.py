@@ -69,16 +69,19 @@ class HookResult:
 
 
 async def execute(
-    ctx: SessionContext, hook: ShellHook, given: Json, env: Mapping[str, str], *, apart: bool
+    ctx: SessionContext, hook: ShellHook, given: Json, env: Mapping[str, str]
 ) -> Finished:
-    """`given` goes to its stdin. `apart` keeps stdout and stderr apart."""
+    """`given` goes to its stdin. A hook for Claude Code has its stdout kept apart."""
     try:
         # A file, unlike a pipe, holds nobody up when the hook never reads it.
         with tempfile.TemporaryFile() as stdin, tempfile.NamedTemporaryFile() as stdout:
-            line = json.dumps(_cleaned(given, ctx.services.keys.redact), ensure_ascii=False)
+            # Scripts for Claude Code often search its compact JSON as text.
+            separators = (",", ":") if hook.claude else None
+            cleaned = _cleaned(given, ctx.services.keys.redact)
+            line = json.dumps(cleaned, ensure_ascii=False, separators=separators)
             stdin.write(f"{line}\n".encode())
             stdin.seek(0)
-            command = f"exec >{shlex.quote(stdout.name)}; {hook.run}" if apart else hook.run
+            command = f"exec >{shlex.quote(stdout.name)}; {hook.run}" if hook.claude else hook.run
             folder = hook.folder(ctx.workspace)
             job = await ctx.jobs.start(command, folder, OUTPUT_CHARS, dict(env), stdin)
             in_time = False

@@ -72,8 +72,9 @@ class Hooks:
 
     def on_event(self, ctx: SessionContext, event: Event) -> None:
         # A sub-agent's question reaches the user through its parent, and is on_event there.
-        is_question = isinstance(event, ApprovalRequested) and ctx.parent is None
-        if is_question and hooks_for(ctx.settings, "approval_waiting"):
+        if not isinstance(event, ApprovalRequested) or ctx.parent:
+            return
+        if hooks_for(ctx.settings, "approval_waiting"):
             self._runner.approval_waiting(ctx, event.approval)
 
 

@@ -25,7 +25,7 @@ from ...system.project import project_root
 from . import claude
 from .changes import HookChanges, recorded
 from .command import HookFailure, HookResult, execute
-from .in_force import hooks_for
+from .in_force import hooks_for, origin
 
 VERSION = 1
 _VARIABLES = {"TRANSOM_EVENT": "event", "TRANSOM_TOOL": "tool", "TRANSOM_FILE": "path"}
@@ -70,7 +70,7 @@ class HookRunner:
             if result.failure:
                 _report(ctx, due, result.failure)
             elif note := _context(result):
-                ctx.history.note(note, lasting=f"hook {due.hook.run}")
+                ctx.history.note(note, lasting=f"hook {origin(due.hook)} {due.hook.run}")
 
     async def before_prompt(self, ctx: SessionContext, text: str) -> None:
         notes: list[str] = []
@@ -246,12 +246,12 @@ async def _run(ctx: SessionContext, due: Due) -> HookResult:
     if terms := hook.claude:
         given = claude.common_input(ctx, terms) | due.details
         env = {PROJECT_DIR: str(project_root(ctx.workspace)), **terms.env}
-        ran = await execute(ctx, hook, given, env, apart=True)
+        ran = await execute(ctx, hook, given, env)
         return claude.result_of(ctx, hook, terms, ran, informs=informs)
     common = {"version": VERSION, "event": due.event, "session": ctx.id}
     given = common | {"workspace": str(ctx.workspace)} | due.details
     env = {name: str(given.get(key) or "") for name, key in _VARIABLES.items()}
-    ran = await execute(ctx, hook, given, env, apart=False)
+    ran = await execute(ctx, hook, given, env)
     return HookResult(ran.failure, ran.output if informs else "")
 
 

@@ -60,7 +60,7 @@ async def _rules(ctx: SessionContext, rest: str) -> str:
         return "\n".join(rows) or "No rules. Add one like this: /rules allow shell(pytest *)"
     if verb in RULE_KINDS:
         try:
-            ctx.services.save_rules((check_rule(what),), verb)
+            ctx.services.save_rules((check_rule(what, verb),), verb)
         except ValueError as error:
             raise ToolError(f"Not added: {error}.") from None
         return f"Saved for this workspace: {verb} {what}"

@@ -34,6 +34,8 @@ class Problem:
     file: str
     line: int
     text: str
+    is_lapsed_guard: bool = False
+    """The file loads, but without a check that its author relied on."""
 
     def __str__(self) -> str:
         return f"{self.file}{f', line {self.line}' if self.line else ''}: {self.text}"
@@ -95,7 +97,7 @@ def parse_skill(text: str, folder: str, file: str = FILE) -> Document:
         Problem(level, file, head.lines.get(key, 1 if key else 0), one_line(text, 300))
         for level, key, text in _violations(head, name, folder, file)
     )
-    return _document(head, name, _text(head, "description"), tuple(problems))
+    return _document(head, name, _text(head, "description"), (*problems, *_hooks(head, file)))
 
 
 def parse_command(text: str, name: str, file: str) -> Document:
@@ -106,7 +108,15 @@ def parse_command(text: str, name: str, file: str) -> Document:
     if not head.body:
         return unreadable(name, file, 1, "it holds no prompt")
     first_line = head.body.strip().partition("\n")[0].lstrip("# ")
-    return _document(head, name, _text(head, "description") or one_line(first_line, 80), ())
+    return _document(
+        head, name, _text(head, "description") or one_line(first_line, 80), _hooks(head, file)
+    )
+
+
+def _hooks(head: Frontmatter, file: str) -> tuple[Problem, ...]:
+    why = "its `hooks` do not run; move them to the settings"
+    found = Problem("warning", file, head.lines.get("hooks", 1), why, is_lapsed_guard=True)
+    return (found,) if head.fields.get("hooks") else ()
 
 
 def _document(
@@ -166,7 +176,7 @@ def _violations(
         warn("allowed-tools", "`allowed-tools` should be names with spaces between them")
     if file != FILE:
         found.append(("advice", "", f"some agents find the file only if it is called {FILE}"))
-    if unknown := [key for key in fields if key not in _SPECIFIED + _EXTENSIONS]:
+    if unknown := [key for key in fields if key not in (*_SPECIFIED, *_EXTENSIONS, "hooks")]:
         named = ", ".join(f"`{key}`{_meant(key)}" for key in unknown[:10])
         warn(unknown[0], f"not in the specification, and ignored: {named}")
     if (size := estimate(head.body)) > _LONG_BODY_TOKENS:

@@ -198,6 +198,7 @@ class SkillManager:
         for kind, skills in (("Skill ", catalogue.skills), ("Command /", catalogue.commands)):
             for skill in (each for each in skills if each.problems or each.code):
                 found = skill.errors or self.code_errors(skill)
+                found = found or [each for each in skill.problems if each.is_lapsed_guard]
                 if found and skill.state in ("ready", "broken"):
                     errors.append(f"{kind}{skill.name}: {found[0]}")
         new = [error for error in errors if error not in self._warned[ctx]]

@@ -30,10 +30,10 @@ def variables(settings: Settings, path: str) -> dict[str, str]:
     """What Claude Code would fill in, in the skill or the command at this path."""
     folders = project_folders(settings.workspace)
     holder = next((f for f in folders if path.startswith(f"{f}/{PROJECT}/")), folders[0])
-    plugins = (
-        each for each in portable_plugins(settings) if Path(path).is_relative_to(each.folder)
-    )
-    return {PROJECT_DIR: str(holder), **next((each.variables for each in plugins), {})}
+    found = {PROJECT_DIR: str(holder)}
+    for plugin in portable_plugins(settings):
+        found |= plugin.variables if Path(path).is_relative_to(plugin.folder) else {}
+    return found
 
 
 def instructions(
@@ -43,7 +43,7 @@ def instructions(
     where = f'folder="{escape(one_line(folder, 1_000))}" ' if folder else ""
     body = document.body or document.description
     head = f'{opening("skill", document.name)}{where}version="{_version(body)}">'
-    if "${CLAUDE_" in body:
+    if "CLAUDE_" in body:
         body = with_variables(body, {"CLAUDE_SKILL_DIR": folder, **variables(settings, folder)})
     if arguments is not None:
         body = Arguments(body, arguments, numbered=False).fill(body)

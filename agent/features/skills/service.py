@@ -15,6 +15,7 @@ from ...protocol.errors import SettingsError, TransomError
 from ...protocol.messages import Json
 from ...protocol.panes import SkillRow
 from ...settings.schema import Settings
+from ...setup.doctor import Finding
 from . import commands, evidence, index, install, prompt
 from .editing import Buffer, SkillFiles
 from .evidence import Evidence
@@ -120,6 +121,19 @@ def stats(settings: Settings) -> tuple[str, list[Json]]:
     """What use says of each skill, as a table and as data."""
     found = evidence.gather(settings, Library().update(settings))
     return evidence.table(found), [each.as_json() for each in found]
+
+
+def findings(settings: Settings) -> Generator[Finding]:
+    """For `transom doctor`: what does not load, and guards that do not run."""
+    catalogue = Library().update(settings)
+    for kind, skills in (("skill", catalogue.skills), ("command", catalogue.commands)):
+        for skill in (each for each in skills if each.state in ("ready", "broken")):
+            for each in (p for p in skill.problems if p.level == "error" or p.is_lapsed_guard):
+                yield Finding(kind, "warn", f"{skill.folder}/{each}")
+    yield from (
+        Finding("trust", "warn", f"These wait for /trust or --trust: {c}.")
+        for c in catalogue.claims
+    )
 
 
 def check(settings: Settings, names: Sequence[str]) -> tuple[str, bool]:

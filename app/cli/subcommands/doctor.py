@@ -13,6 +13,7 @@ from ....agent.features.browser import service as browser
 from ....agent.features.hooks import service as hooks
 from ....agent.features.lsp import service as lsp
 from ....agent.features.mcp import service as mcp
+from ....agent.features.skills import service as skills
 from ....agent.features.team import service as team
 from ....agent.plugins.loader import service as plugins
 from ....agent.protocol.text import counted, one_line
@@ -51,6 +52,7 @@ def _extensions(settings: Settings, keys: Keys) -> Iterator[Finding]:
     yield from _plugins(settings)
     yield from mcp.findings(settings, keys)
     yield from hooks.findings(settings)
+    yield from skills.findings(settings)
     yield from team.findings(settings)
     yield from lsp.findings(settings)
     yield from browser.findings(settings)

@@ -1,13 +1,16 @@
 """Commands, agents and MCP variables, where Claude Code keeps them."""
 
+import asyncio
+
 import pytest
 
 from support.kernel import calls, running
 from support.mcp import Scripted, connected
-from support.set_ups import notices, write
+from support.set_ups import claude_settings, hook, notices, write
 from support.team import task, team, write_profile
 from transom.agent import Slash
 from transom.agent.interop.prompts import Arguments
+from transom.app import cli
 
 
 async def sent(agent, line):
@@ -81,3 +84,26 @@ async def test_a_server_gets_the_projects_folder(workspace):
     write(workspace / ".mcp.json", {"mcpServers": {"s": entry}})
     async with connected(workspace, {}, trust=True) as agent:
         assert f'"CLAUDE_PROJECT_DIR": "{workspace}"' in (await agent.use("mcp__s__env")).text
+
+
+async def test_doctor_names_all_that_cannot_be_honoured(workspace, capsys):
+    hooks = {"PreToolUse": hook('"$CLAUDE_PROJECT_DIR"/gone.sh'), "SessionEnd": hook("true")}
+    claude_settings(workspace, hooks=hooks, permissions={"deny": ["Bash(rm"], "allow": ["Read"]})
+    write(workspace / ".claude/commands/c.md", "---\nhooks:\n  Stop: [x]\n---\nGo.")
+    write(workspace / ".claude/rules/r.md", "---\npaths: a\npaths: b\n---\nGo.")
+    write_profile(workspace / ".claude/agents", "a", "permissionMode: odd")
+    async with running(workspace, trust=True) as agent:
+        await agent.turn("ok")
+        assert "c.md, line 2: its `hooks` do not run" in await notices(agent)
+    await asyncio.to_thread(cli.main, ["doctor", "-C", str(workspace), "--trust"])
+    said = capsys.readouterr().out
+    for words in (
+        "gone.sh is not found, or cannot be run, so it checks no action",
+        "`SessionEnd` hooks do not run",
+        "`Bash(rm` does not hold",
+        "Allow rules are not taken",
+        "c.md, line 2",
+        "r.md, line 3",
+        "a.md, line 2",
+    ):
+        assert words in said

@@ -1,12 +1,14 @@
 import json
 import shlex
+import subprocess
 
 import pytest
 
 from support.kernel import call, calls, running
 from support.mcp import Scripted, connected, stored_text
+from support.plugins import committed
 from support.set_ups import RECORD, claude_settings, heard, hook, notices, write
-from transom.agent import Answer, MessagesReturned
+from transom.agent import Answer, MessagesReturned, Notice
 
 
 def says(**fields):
@@ -117,7 +119,7 @@ async def test_hooks_around_a_turn(workspace, home):
     hooks = {
         "SessionStart": hook("echo on branch main", "startup|clear"),
         "UserPromptSubmit": hook("grep -q swordfish && echo private >&2 && exit 2; echo a tip"),
-        "Stop": hook("grep -q '_active\": true' || " + says(decision="block", reason="run tests")),
+        "Stop": hook("grep -q '_active\":true' || " + says(decision="block", reason="run tests")),
     }
     async with guarded(workspace, **hooks) as agent:
         blocked = await agent.turn(prompt="it is swordfish")
@@ -178,3 +180,29 @@ async def test_an_mcp_tool_behind_the_fixed_tool_shows_its_own_arguments(workspa
     assert [(e["tool_name"], e["tool_input"]) for e in heard(home)] == [
         ("mcp__s__echo", {"sql": "drop"})
     ]
+
+
+async def test_text_typed_into_a_terminal_is_a_command(workspace):
+    guard = hook("""grep -q '"command":"touch typed"' && exit 2; true""", "Bash")
+    async with guarded(workspace, PreToolUse=guard) as agent:
+        assert "job 1" in (await agent.use("run_shell", command="sh", terminal=True)).text
+        assert "objected" in (await agent.use("job", id=1, input="touch typed\n")).text
+    assert not (workspace / "typed").exists()
+
+
+async def test_a_worktree_keeps_the_guards_of_its_main_checkout(workspace, tmp_path):
+    write(workspace / "a", "")
+    committed(workspace)
+    subprocess.run(["git", "worktree", "add", "-q", tmp_path / "tree"], cwd=workspace, check=True)
+    write(workspace / ".claude/hooks/no.sh", "exit 2")
+    guard = hook('sh "$CLAUDE_PROJECT_DIR/.claude/hooks/no.sh"', "Bash")
+    rules = {"deny": ["Edit(/a)"]}
+    claude_settings(
+        workspace, "settings.local.json", hooks={"PreToolUse": guard}, permissions=rules
+    )
+    async with running(workspace) as agent:
+        await agent.answer()
+        await agent.next(Notice)
+    async with running(tmp_path / "tree", permission="auto") as agent:
+        assert "objected" in (await agent.use("run_shell", command="true")).text
+        assert "deny rule" in (await agent.use("write_file", path="a", content="x")).text
