@@ -204,6 +204,9 @@ class ToolRunner:
                     f"There is no tool {call.name}.{guess} You have: {', '.join(tools)}."
                 )
             pending.tool, pending.args = pending.tool.resolve(pending.tool.parse(pending.given))
+            if pending.tool.name != call.name and isinstance(inner := pending.args, dict):
+                # Policies and hooks must see what the real tool gets, not its envelope.
+                pending.given = pending.decision.arguments = cast(Json, inner)
             if not self._ctx.may_use(pending.tool.name):
                 raise ToolError(f"{pending.tool.name} is not among this agent's tools.")
             pending.target = pending.tool.target(pending.args) or pending.target
@@ -469,5 +472,7 @@ def _question(pending: _Pending, ctx: SessionContext) -> Approval:
     if isinstance(action, ReadPath | WritePath):
         verb = "Read" if isinstance(action, ReadPath) else "Write"
         title = f"{verb} {ctx.shown(Path(os.path.realpath(action.path)))}"
-    text = f"{call.name} {json.dumps(pending.given, indent=2, ensure_ascii=False)}"
+    text = (
+        f"{(pending.tool or call).name} {json.dumps(pending.given, indent=2, ensure_ascii=False)}"
+    )
     return Approval("", "confirm", title, text=text, call_id=call.id)

@@ -7,7 +7,6 @@ import json
 import zlib
 from collections.abc import Collection, Sequence
 
-from ...context.history import AS_DATA
 from ...state.context import SessionContext
 from . import schemas
 from .server import Server
@@ -52,7 +51,8 @@ def tell(
             )
             for tool in new
         )
-        heading = f"New or changed MCP tools, which you call through {ANY_TOOL}{AS_DATA}"
+        # Not marked as data, which eviction would clear: it is the model's only copy.
+        heading = f"New or changed MCP tools, in their servers' words. Call them with {ANY_TOOL}:\n"
         history.note(heading + "\n".join(lines))
         told |= {tool.name: _digest(tool) for tool in new}
     waiting = tuple(f"mcp__{each.label}__" for each in starting)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support.kernel import call, calls, running, until
+from support.kernel import call, calls, running, running_plugin, until
 from support.mcp import Scripted, offered, tool
 from transom.agent import CacheBroken
 from transom.agent.protocol.events import ToolStarted
@@ -35,6 +35,8 @@ async def test_a_server_never_seen_is_announced_and_awaited_on_request(workspace
     gate = tmp_path / "go"
     server = Scripted(tmp_path, tool("count", inputSchema=NUMBERED), gate=str(gate))
     async with session(workspace, server, skills={"tool_mode": mode}) as t:
+        judged = []
+        running_plugin(t.runtime).add_policy(lambda _, use: judged.append(use))
         counting = call("mcp_tool", name="mcp__s__count", arguments={"n": "3"})
         t.start(calls(call("mcp_tool", name="s")), calls(counting), "ok")
         await t.next(ToolStarted)
@@ -44,6 +46,7 @@ async def test_a_server_never_seen_is_announced_and_awaited_on_request(workspace
         assert [each.text for each in t.results] == [
             *("s is ready, with mcp__s__count.", 'count got {"n": 3}')
         ]
+        assert (judged[-1].tool, judged[-1].arguments) == ("mcp__s__count", {"n": 3})
         assert sum('"required":["n"]' in note for note in t.notes) == 1
         assert kept_its_prefix(t)
 
