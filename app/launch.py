@@ -79,7 +79,9 @@ def own_workspace(options: Namespace, here: "Settings", stored: "StoredSession")
 def _cure(settings: "Settings", gone: Path) -> str:
     shelf = settings.home / "worktrees"
     names = gone.relative_to(shelf).parts[1:2] if gone.is_relative_to(shelf) else ()
-    return "".join(f"add --worktree {name} to make it again, or " for name in names)
+    return "".join(
+        f"add --worktree {name} to make it again, or " for name in names if " " not in name
+    )
 
 
 def _overrides(options: Namespace) -> dict[str, Any]:

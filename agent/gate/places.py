@@ -127,6 +127,9 @@ class Places:
         if git := _GIT_FOLDER.search(path):
             return path[: git.end()]
         folded = path.lower()
+        for home in (each for each in self._homes if self._holds(f"{each}/worktrees")):
+            if within(folded, home.lower()) and not within(path, f"{home}/worktrees"):
+                return path[: len(home)]  # a worktree lies in the home, but is no part of it
         for root in self._protected_roots:
             if within(folded, root.lower()) and not self._is_memory(root, folded[len(root) :]):
                 return path[: len(root)]

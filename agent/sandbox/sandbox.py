@@ -15,6 +15,7 @@ from typing import Literal
 
 from ..settings.schema import Settings
 from ..system.hosts import Exemption
+from ..system.paths import within
 from ..system.processes import Tree
 from . import rehearse
 from .backend import Backend, Command
@@ -90,6 +91,10 @@ class Sandbox:
         )
         # A workspace that lies in Transom's home is the user's to work in.
         own_home = [] if any(f"{root}/".startswith(f"{own}/") for root in roots) else [own]
+        if within(str(settings.workspace), f"{own}/worktrees") and any(
+            within(own, at) for at in (*roots, *readable)
+        ):
+            own_home = [f"{own}/{name}" for name in os.listdir(own) if name != "worktrees"]
         hidden = [*hidden, *own_home, *SYSTEM_SECRETS]
         cwd = os.path.realpath(settings.workspace)
         return View(cwd, roots, readable, tuple(hidden), tuple(granted))

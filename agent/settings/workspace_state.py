@@ -149,6 +149,11 @@ class WorkspaceState:
             ) from error
 
 
+def forget_place(home: Path, workspace: Path) -> None:
+    """The folder was made anew on purpose, and is to keep the state of the one before."""
+    (_folder_for(home, workspace) / _PLACE).unlink(missing_ok=True)
+
+
 def moves(home: Path) -> list[tuple[float, str, str]]:
     """When each workspace's state was filed under another path, from where and to where."""
     return read_state(home / _MOVES, _VERSION).get("moves", [])

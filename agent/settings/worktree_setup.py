@@ -28,12 +28,15 @@ def has_own_setup(folder: Path, original: Path) -> bool:
     ]
     if not unlike:
         return False
-    try:
-        here = Repository(root)
-        _, base = here.fork_point(Repository(original).commit() or "no commit")
-        return not {*unlike}.isdisjoint(here.differing(base))
-    except ToolError:
+    if any(project_root((root / path).parent) != root for path in unlike):  # a submodule's
         return True
+    with suppress(ToolError):
+        if tip := Repository(original).commit():
+            here = Repository(root)
+            changed = here.differing(here.fork_point(tip)[1])
+            # Where the file system ignores case, git may know the file by another spelling.
+            return not {*map(str.lower, unlike)}.isdisjoint(map(str.lower, changed))
+    return True
 
 
 def _files(waiting: list[Path], root: Path) -> Iterator[Path]:

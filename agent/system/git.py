@@ -8,6 +8,7 @@ from pathlib import Path
 from subprocess import CompletedProcess
 
 from . import processes
+from .paths import within
 from .project import project_root
 
 _NO_HOOKS = f"'core.fsmonitor=' 'core.hooksPath={os.devnull}'"
@@ -29,11 +30,17 @@ def without_hooks(env: Mapping[str, str]) -> dict[str, str]:
 
 def is_project_program(program: str, workspace: Path) -> bool:
     """Whether the project supplies the program at this path. Home is the user's, not a project."""
-    root = Path(os.path.realpath(project_root(workspace)))
-    if Path(os.path.realpath(Path.home())).is_relative_to(root):
-        return False
-    folder = os.path.realpath(os.path.dirname(program))
-    return any(Path(each).is_relative_to(root) for each in (folder, os.path.realpath(program)))
+    return _is_supplied(program, _supplier(workspace))
+
+
+def _supplier(workspace: Path) -> str:
+    root = os.path.realpath(project_root(workspace))
+    return "" if within(os.path.realpath(Path.home()), root) else root
+
+
+def _is_supplied(program: str, root: str) -> bool:
+    places = [os.path.dirname(program), *([program] if os.path.islink(program) else ())]
+    return bool(root) and any(within(os.path.realpath(each), root) for each in places)
 
 
 def program(folder: Path) -> str | None:
@@ -42,10 +49,11 @@ def program(folder: Path) -> str | None:
 
 
 def _search_path(folder: Path) -> str:
+    root = _supplier(folder)
     return os.pathsep.join(
         each
         for each in os.get_exec_path()
-        if os.path.isabs(each) and not is_project_program(os.path.join(each, "git"), folder)
+        if os.path.isabs(each) and not _is_supplied(os.path.join(each, "git"), root)
     )
 
 

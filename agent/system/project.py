@@ -76,12 +76,16 @@ def common_git_folder(root: Path) -> Path:
         return own
 
 
-def linked_worktrees(root: Path) -> dict[Path, Path]:
-    """Each linked worktree of the repository, also a deleted one, with its own git folder."""
+def linked_worktrees(root: Path, name: str = "") -> dict[Path, Path]:
+    """Each linked worktree of the repository, also a deleted one, with its own git folder.
+
+    With `name`, only those whose folder's name ends in it.
+    """
     found: dict[Path, Path] = {}
     for pointer in sorted(common_git_folder(root).glob("worktrees/*/gitdir")):
         with suppress(OSError, ValueError):
-            found[_follow(pointer).parent] = pointer.parent
+            if os.fsencode(f"{name}/.git") in pointer.read_bytes():  # following it is slower
+                found[_follow(pointer).parent] = pointer.parent
     return found
 
 

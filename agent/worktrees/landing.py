@@ -42,11 +42,12 @@ class Homecoming:
 
 @asynccontextmanager
 async def merging(
-    ctx: SessionContext, worktree: Worktree, target: Checkout, also: Collection[str] = ()
+    worktree: Worktree, target: Checkout, also: Collection[str] = ()
 ) -> AsyncGenerator[tuple[Merge, Path]]:
     """A merge, and a private folder that lasts as long."""
     try:
-        with TemporaryDirectory(prefix=".merge-", dir=ctx.settings.home) as name:
+        worktree.record.folder.mkdir(exist_ok=True)  # what a kill leaves here goes with it
+        with TemporaryDirectory(prefix="merge-", dir=worktree.record.folder) as name:
             scratch = Path(name)
             yield await finish(asyncio.to_thread(Merge, worktree, target, scratch, also)), scratch
     except OSError as error:
@@ -64,7 +65,7 @@ async def bring_home(
     reviews_all: bool = False,
 ) -> Homecoming:
     """`ctx` is a session whose workspace lies in `target`."""
-    async with merging(ctx, worktree, target, also) as (merge, scratch):
+    async with merging(worktree, target, also) as (merge, scratch):
         staging = Staging(ctx, target.root, scratch)
         changes = await finish(asyncio.to_thread(staging.stage, merge.changes()))
         lander = Lander(ctx, title, Terms(), Decision(), call_id, reviews_all=reviews_all)
@@ -82,7 +83,7 @@ async def bring_home(
 
 async def copy_conflicts(ctx: SessionContext, worktree: Worktree, target: Checkout) -> list[Merged]:
     """Write the conflicts into the worktree, where `ctx` is, so that they can be resolved there."""
-    async with merging(ctx, worktree, target) as (merge, scratch):
+    async with merging(worktree, target) as (merge, scratch):
         found = await finish(asyncio.to_thread(list, merge.changes()))
         conflicts = [each for each in found if each.conflict]
         marked = (

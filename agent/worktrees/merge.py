@@ -74,11 +74,11 @@ class Merge:
         """The checkout has taken these, each as this version, so the next merge starts there."""
         with self.worktree.record.changing() as facts:
             for each, taken in landed:
-                shared = each.theirs
-                with suppress(Conflict):  # hunks that were left out are offered again, edits not
-                    if merge_versions(each.ours, taken, each.result) == each.result:
+                with suppress(Conflict):  # then the file is merged as if it had never landed
+                    shared = each.theirs
+                    if _is_part(each, taken):  # what was left out is offered again; an edit holds
                         shared = merge_versions(each.result, each.theirs, taken)
-                self._note(facts, each, shared, {"unless_ours": name_of(each.ours)})
+                    self._note(facts, each, shared, {"unless_ours": name_of(each.ours)})
 
     def note_handed_over(self, conflicts: Iterable[Merged]) -> None:
         """What the worktree makes of these from now on has the checkout's side in it."""
@@ -245,6 +245,13 @@ def accept_resolutions(worktree: Worktree, paths: Iterable[str]) -> None:
             if not has_markers(read_version(worktree.root, path)):
                 for step in facts.get("shared", {}).get(path, ())[-1:]:
                     step.pop("unless_theirs", None)
+
+
+def _is_part(whole: Merged, taken: Version | None) -> bool:
+    """Whether `taken` has some of the merge's hunks, and nothing else."""
+    with suppress(Conflict):
+        return merge_versions(whole.ours, taken, whole.result) == whole.result
+    return False
 
 
 def _changed(base: T, ours: T, theirs: T) -> T:

@@ -14,7 +14,7 @@ from ..files.ignore import read_regular
 from ..protocol.errors import ToolError
 from ..protocol.text import counted, one_line
 from ..settings.schema import Settings
-from ..settings.workspace_state import WorkspaceState
+from ..settings.workspace_state import WorkspaceState, forget_place
 from ..system import lock
 from ..system.project import (
     common_git_folder,
@@ -91,17 +91,21 @@ class Worktrees:
         self.here = Checkout(project_root(settings.workspace), settings.trust)
         self._shelf = settings.home / "worktrees"
 
-    def all(self) -> list[Worktree]:
-        found = linked_worktrees(self.here.root).items()
+    def all(self, name: str = "") -> list[Worktree]:
+        found = linked_worktrees(self.here.root, name).items()
         return [Worktree(root, self.here.trusted, folder) for root, folder in found]
 
     def own(self) -> Worktree | None:
         """The one that the workspace lies in."""
-        return next((each for each in self.all() if each.root == self.here.root), None)
+        root = self.here.root
+        linked = self.all(root.name) if os.path.isfile(root / ".git") else ()
+        return next((each for each in linked if each.root == root), None)
 
     def find(self, name: str) -> Worktree | None:
         """One that Transom made."""
-        return next((each for each in self.all() if each.name == name and self.is_ours(each)), None)
+        return next(
+            (each for each in self.all(name) if each.name == name and self.is_ours(each)), None
+        )
 
     def is_ours(self, worktree: Worktree) -> bool:
         return worktree.root.parent.parent == self._shelf
@@ -149,13 +153,8 @@ class Worktrees:
     def at_stake(self, worktree: Worktree) -> list[str]:
         """A line for each kind of work that removing it would lose, or leave only on its branch."""
         found: list[str] = []
-        head = f"worktrees/{worktree.git_folder.name}/HEAD"
-        home = Checkout(main_checkout(self.here.root), self.here.trusted)
-        with suppress(ToolError):
-            home = worktree.home()
-        log = ("log", "-z", "--no-show-signature", "--format=%h %s")
-        merged = [f"^{tip}" for tip in [home.head()] if tip]
-        if commits := self.here.names(*log, head, *merged, "--"):
+        home = self._home_of(worktree)
+        if commits := self._unmerged(worktree):
             fate = (
                 f"stay on the branch {worktree.branch}" if worktree.branch else "are on no branch"
             )
@@ -188,11 +187,22 @@ class Worktrees:
     def remove(self, worktree: Worktree) -> str:
         """Whatever it holds. Returns its branch, if that stays."""
         branch, is_new = worktree.branch, worktree.record.read().get("start")
+        is_merged = not self._unmerged(worktree)
         with self._changing():
             self.here.git("worktree", "remove", "--force", str(worktree.root))
-        # With -d, git itself refuses to delete a branch that is not merged.
-        is_deleted = branch == worktree.name and is_new and self.here.line("branch", "-d", branch)
-        return "" if is_deleted else branch
+        is_spare = branch == worktree.name and is_new and is_merged
+        return "" if is_spare and self.here.line("branch", "-D", branch) else branch
+
+    def _home_of(self, worktree: Worktree) -> Checkout:
+        with suppress(ToolError):
+            return worktree.home()
+        return Checkout(main_checkout(self.here.root), self.here.trusted)
+
+    def _unmerged(self, worktree: Worktree) -> list[str]:
+        head = f"worktrees/{worktree.git_folder.name}/HEAD"
+        merged = [f"^{tip}" for tip in [self._home_of(worktree).head()] if tip]
+        log = "log", "-z", "--no-show-signature", "--format=%h %s"
+        return self.here.names(*log, head, *merged, "--")
 
     @contextmanager
     def _changing(self) -> Generator[Path]:
@@ -241,7 +251,7 @@ class Worktrees:
         return self._furnish(Worktree(root, source.trusted, git_folder(root)), source, start=start)
 
     def _check_out(self, source: Checkout, *args: str) -> None:
-        source.git("-c", "checkout.workers=0", "worktree", "add", "--quiet", *args)
+        source.git("worktree", "add", "--quiet", *args)
 
     def _without_commit(self, source: Checkout) -> ToolError:
         if (done := source.attempt("rev-parse", "--git-dir")).returncode:
@@ -287,6 +297,8 @@ class Worktrees:
                 f"The folder of the worktree {found.name} had been deleted. It is back with what "
                 "was committed or staged; git had no copy of anything else."
             )
+            for workspace in {found.root, self.workspace_in(found)}:
+                forget_place(self._settings.home, workspace)  # so that its sessions stay its own
             self._furnish(found, source, news=[told])
 
 

@@ -115,7 +115,7 @@ class Isolation:
         with suppress(ToolError):
             if not self._is_settled:
                 here = self._worktrees.here
-                async with merging(self._parent, copy, here, self._written) as (merge, _):
+                async with merging(copy, here, self._written) as (merge, _):
                     changed = await asyncio.to_thread(list, merge.changes())
                     self._is_settled = not (changed or merge.inner)
             if self._is_settled:

@@ -142,7 +142,11 @@ class Team:
         ctx.history.set(PENDING, [each for each in pending if each[0] in at_work])
 
     async def objection(self, ctx: SessionContext, use: ToolUse) -> Objection | None:
-        """To a delegate that a rule covers, or a command that a profile above does not list."""
+        """To a delegate that a rule covers, a way out of a copy, or a command of no profile's."""
+        may_write = isinstance(use.action, UseTool) and not use.action.read_only
+        if may_write and ctx.services is not ctx.root.services and ctx.gate.level != "full":
+            # Skills' workers and servers are shared, and were started in the user's workspace.
+            return Objection("ask", "it would act outside the isolated sub-agent's copy")
         if use.tool == TASK:
             name = self._meant(ctx, TaskArguments.model_validate(use.arguments).agent)
             verdict = ctx.gate.policy().judge(UseTool(f"{TASK}:{name}", True), ctx.gate.level)

@@ -42,7 +42,7 @@ class WorktreeService(Service):
     async def lines_changed(self) -> tuple[int, int]:
         """Added and removed: in a worktree by all of its work, elsewhere by this session."""
         if own := Worktrees(self._ctx.settings).own():
-            async with merging(self._ctx, own, own.home()) as (merge, _):
+            async with merging(own, own.home()) as (merge, _):
                 counts = await asyncio.to_thread(list, (_count(*p) for p in merge.own_changes()))
         else:
             counts = await asyncio.to_thread(

@@ -1,8 +1,8 @@
-from support.kernel import call, calls, until
+from support.kernel import call, calls, running_plugin, until
 from support.sandbox import git, picture, repository, require, write
 from support.team import held, task, team
 from support.worktrees import LINES, command, edited
-from transom.agent import Interrupt
+from transom.agent import Interrupt, tool
 
 
 def change(line, text):
@@ -72,6 +72,23 @@ async def test_its_commands_run_in_the_copy(workspace, monkeypatch):
         await agent.finish()
     assert (question.title, question.files[0].change) == ("The work of general #1", "rename")
     assert (workspace / "a.txt").exists() and not copies(workspace)
+
+
+async def test_a_tool_that_acts_outside_the_copy_needs_approval(workspace):
+    repository(workspace, {"a.txt": "a\n"})
+
+    @tool
+    def stamp() -> str:
+        """Stamp the workspace."""
+        return str((workspace / "stamp").write_text("x"))
+
+    async with team(workspace, permission="auto", attended=False) as (agent, scripts):
+        running_plugin(agent.runtime).add_tool(stamp)
+        scripts.add("go", calls(task("one", isolated=True)), "Done.")
+        scripts.add("one", calls(call("stamp")), "Refused.")
+        await agent.turn()
+    assert "outside the isolated" in scripts.results("one")[0].text
+    assert not (workspace / "stamp").exists()
 
 
 async def test_without_a_repository_it_says_so(workspace):

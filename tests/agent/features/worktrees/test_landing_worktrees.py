@@ -118,6 +118,17 @@ async def test_conflicts_are_shown_unticked_and_the_agent_can_resolve_them(works
         assert picture(workspace) == picture(tree)
 
 
+async def test_a_conflict_stays_when_only_the_files_other_hunk_is_taken(workspace):
+    repository(workspace, {"a.txt": LINES})
+    async with in_worktree(workspace) as (agent, tree):
+        write(tree, {"a.txt": edited(_5="theirs", _25="clean")})
+        write(workspace, {"a.txt": edited(_5="ours")})
+        await command(agent, "/land", {"include_files": ("a.txt",), "skip_hunks": (0,)})
+        assert (workspace / "a.txt").read_text() == edited(_5="ours", _25="clean")
+        question, _, _ = await command(agent, "/land", False, False)
+        assert "theirs" in question.files[0].after
+
+
 async def test_markers_that_are_left_or_undone_stay_a_conflict(workspace):
     repository(workspace, {"a.txt": LINES})
     async with in_worktree(workspace) as (agent, tree):

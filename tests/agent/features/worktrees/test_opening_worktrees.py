@@ -9,7 +9,7 @@ from support.terminal import transom
 from support.worktrees import command, in_worktree, opened
 from transom.agent import load_settings
 from transom.agent.protocol.errors import SettingsError
-from transom.agent.settings.workspace_state import WorkspaceState
+from transom.agent.settings.workspace_state import WorkspaceState, moves
 from transom.agent.store.index import listing
 from transom.agent.testing import ScriptedServer
 
@@ -57,12 +57,14 @@ def test_each_obstacle_is_named(workspace, tmp_path, monkeypatch):
         opened(workspace, "other")
 
 
-def test_a_deleted_folder_or_a_moved_project_loses_nothing_that_git_has(workspace):
+def test_a_deleted_folder_or_a_moved_project_loses_nothing_that_git_has(workspace, home):
     repository(workspace, {"a.txt": "a\n"})
     write(tree := opened(workspace), {"a.txt": "staged\n"})
     git(tree, "add", "a.txt")
+    WorkspaceState(home, tree).remember_place()
     shutil.rmtree(tree)
     assert (opened(workspace) / "a.txt").read_text() == "staged\n"
+    assert WorkspaceState(home, tree).folder.exists() and not moves(home)  # its sessions stay
     assert opened(workspace.rename(workspace.with_name("moved"))) == tree
     assert git(tree, "status", "--porcelain") == "M  a.txt"
 
@@ -129,6 +131,19 @@ async def test_the_sandbox_and_undo_work_there(workspace, monkeypatch):
         assert git(workspace, "log", "-1", "--format=%s", "fix") == "Work"
         await command(agent, "/undo", True)
     assert (tree / "a.txt").read_text() == (workspace / "a.txt").read_text() == "a\n"
+
+
+async def test_the_rest_of_the_home_stays_guarded(workspace, home, monkeypatch):
+    require("rehearse")
+    monkeypatch.delenv("TRANSOM_SANDBOX__MODE")
+    repository(workspace, {"a.txt": "a\n"})
+    write(home, {"sessions/other/talk": "a merger"})
+    options = {"permission": "auto", "attended": False, "add_dirs": [home.parent]}
+    async with in_worktree(workspace, **options) as (agent, _):
+        result = await agent.use("run_shell", command=f"cat a.txt {home}/ses*/other/talk")
+        assert result.text.startswith("a\n") and "merger" not in result.text
+        result = await agent.use("write_file", path=f"{home}/plugins/x/plugin.py", content="")
+        assert result.status == "refused"
 
 
 async def test_removal_names_what_would_be_lost_and_asks(workspace):
