@@ -204,7 +204,8 @@ class ToolRunner:
                     f"There is no tool {call.name}.{guess} You have: {', '.join(tools)}."
                 )
             pending.tool, pending.args = pending.tool.resolve(pending.tool.parse(pending.given))
-            if pending.tool.name != call.name and isinstance(inner := pending.args, dict):
+            inner = pending.args
+            if pending.tool.name != call.name and isinstance(inner, dict):
                 # Policies and hooks must see what the real tool gets, not its envelope.
                 pending.given = pending.decision.arguments = cast(Json, inner)
             if not self._ctx.may_use(pending.tool.name):
