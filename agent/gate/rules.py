@@ -17,7 +17,7 @@ from ..system.project import in_main_checkout, project_root
 _RULE = re.compile(r"(shell|line|changes|read|write|tool|web)\((.+)\)", re.DOTALL)
 _RULE_WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\S)+""", re.DOTALL)
 _RULE_PIECE = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)|(.)""", re.DOTALL)
-_OPERATOR = re.compile(r"\s*([;&|()`\n]|[<>]+)\s*")
+_OPERATOR = re.compile(r" ?([;&|()`]|[<>]+) ?")
 _PATH_WILDCARD = re.compile(r"[*?\[\\]")
 
 
@@ -216,7 +216,8 @@ class Rules:
 
 def _marked(text: str) -> str:
     """With NUL at both ends and around each operator, and single spaces elsewhere."""
-    return " ".join(_OPERATOR.sub("\0\\1\0", f"\0{text.strip()}\0").split()).replace("\0\0", "\0")
+    spaced = " ".join(text.replace("\\\n", "").replace("\n", ";").split())
+    return _OPERATOR.sub("\0\\1\0", f"\0{spaced}\0").replace("\0\0", "\0")
 
 
 def shell_rule(words: Sequence[str], *, open_ended: bool) -> str | None:

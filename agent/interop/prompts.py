@@ -8,7 +8,7 @@ INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`\n]+)`|^```!\n(.*?)\n```$", re.MULTIL
 # A price such as $1.50 or $100 is no argument.
 _ARGUMENT = re.compile(r"(\\?)\$(?:ARGUMENTS(?:\[(\d{1,4})\])?|(\d)(?![.,]?\d))")
 _VARIABLE = re.compile(r"\$(?:\{(CLAUDE_\w+)\}|(CLAUDE_\w+))")
-_OWN_NUMBERS = re.compile(r"\b(?:awk\b[^'\n]*'[^']*'|(?:dirname|basename) \"?\$0)")
+_OWN_NUMBERS = re.compile(r"\b(?:awk\b[^'\n]{0,80}'[^']{0,2000}'|(?:dirname|basename) \"?\$0)")
 
 
 class Arguments:

@@ -28,7 +28,8 @@ def translate(rule: str, anchor: str = ".", *, denies: bool = False) -> list[str
     if tool in NOTEBOOK_TOOLS and body in ("", "*"):
         body = "*.ipynb"
     if body in ("", "*"):
-        return [f"tool({name})" for name in _whole(tool)]
+        names = _whole(tool)  # `shell(*)` is for what is typed into a running job
+        return [*(f"tool({name})" for name in names), *["shell(*)"] * ("run_shell" in names)]
     if _PARAMETER.match(body) and body.partition(":")[2] != "*":
         raise Unsupported("no rule of Transom's looks at that argument")
     if tool == "Bash":

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from ..protocol.errors import SettingsError
 from ..protocol.messages import Json
-from ..protocol.text import counted
 from . import hooks, rules
 from .document import Document, Remark, as_list, quoted
 
@@ -69,5 +68,4 @@ def _name_the_rest(file: Document, permissions: Json) -> None:
     rest += (f"permissions.{key}" for key in permissions if key not in ("allow", "ask", "deny"))
     if rest:
         named = (quoted(key) + (f" ({_INSTEAD[key]})" if key in _INSTEAD else "") for key in rest)
-        text = f"{counted(len(rest), 'setting')} not used: {', '.join(named)}."
-        file.unsupported(tuple(rest[0].split(".")), text)
+        file.unsupported(tuple(rest[0].split(".")), f"Not used: {', '.join(named)}.")

@@ -1,5 +1,6 @@
 """Setup's screen, and the subcommands `setup`, `doctor` and `init`."""
 
+import json
 import os
 from contextlib import asynccontextmanager
 
@@ -10,6 +11,7 @@ from keyring.backend import KeyringBackend
 
 from support.kernel import until
 from support.local import MODEL, REPO, running_hub, scripted_llama
+from support.mcp import Scripted
 from support.plugins import write_plugin
 from support.screen import User
 from transom.agent import load_settings
@@ -60,6 +62,23 @@ def stored(home):
     return {
         path.name for path in home.rglob("*") if path.is_file() and KEY in str(path.read_bytes())
     }
+
+
+async def test_other_agents_mcp_servers_are_offered(home, workspace, tmp_path):
+    servers = {"wanted": Scripted(tmp_path, "echo").entry, "other": {"command": "x", "args": [KEY]}}
+    (home.parent / ".claude.json").write_text(json.dumps({"mcpServers": servers}))
+    with ScriptedServer(CALL, pages=MODELS) as server:
+        name_provider(home, "ollama", server)
+        async with first_run(workspace) as user:
+            await answer(user, "", "Which model at Ollama?")
+            await answer(user, "", "big made a tool call")
+            await answer(user, "", "Bring over 2 servers")
+            assert KEY not in user.text()
+            await user.press("end")
+            await answer(user, "", "[ ] other")
+            await user.press("home")
+            await answer(user, "", "wanted: ready")
+    assert list(json.loads((home / "mcp.json").read_text())["mcpServers"]) == ["wanted"]
 
 
 async def test_a_found_server_is_tested_saved_and_used_at_once(home, workspace):

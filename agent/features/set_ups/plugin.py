@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...plugins.api import Plugin
 from ...protocol.errors import SettingsError
-from ...protocol.text import plain
+from ...protocol.text import counted, plain
 from ...settings.home import changing, read_state, write_state
 from ...settings.load import origin_of
 from ...settings.portable import portable_plugins
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from ...interop.document import Remark
 
 _FILE, _VERSION, _MOST_KEPT = "named.json", 1, 2_000
-_HEADING = "Transom cannot honour all of your set-up. It says so once; `transom doctor` repeats it."
+_MOST_SHOWN = 20
+_HEADING = "Parts of your set-up have no effect here. After this, only `transom doctor` says so."
 
 
 async def activate(plugin: Plugin) -> None:
@@ -31,11 +32,11 @@ async def activate(plugin: Plugin) -> None:
         sources = (*origin_of(ctx.settings).claude.read.values(), *portable_plugins(ctx.settings))
         new = [each for source in sources for each in source.remarks if str(each) not in told[ctx]]
         told[ctx].update(map(str, new))
-        if mistakes := [str(each) for each in new if each.is_mistake]:
-            ctx.notify(plain("\n".join(mistakes)), "warning")
+        if mistakes := [each for each in new if each.is_mistake]:
+            ctx.notify(_listed(ctx, mistakes, ""), "warning")
         rest = [each for each in new if not each.is_mistake]
         if rest and (rest := _never_named(ctx.settings.home / _FILE, rest, ctx.attended)):
-            ctx.notify(plain("\n".join([_HEADING, *(f"• {each}" for each in rest)])), "warning")
+            ctx.notify(f"{_HEADING}\n{_listed(ctx, rest, '• ')}", "warning")
 
     def settings_changed() -> None:
         for ctx in plugin.open_sessions:
@@ -43,6 +44,13 @@ async def activate(plugin: Plugin) -> None:
 
     plugin.on_session(tell)
     plugin.on_settings(settings_changed)
+
+
+def _listed(ctx: SessionContext, remarks: Sequence["Remark"], bullet: str) -> str:
+    lines = [bullet + str(each).removeprefix(f"{ctx.workspace}/") for each in remarks]
+    if (more := len(lines) - _MOST_SHOWN) > 0:
+        lines[_MOST_SHOWN:] = [f"`transom doctor` lists {counted(more, 'other')}."]
+    return plain("\n".join(lines))
 
 
 def _never_named(path: Path, remarks: Sequence["Remark"], attended: bool) -> list["Remark"]:

@@ -1,9 +1,9 @@
 """Turns a command file, and what was typed after its name, into a prompt."""
 
-import asyncio
 import re
 
 from ...gate.actions import RunCommand
+from ...gate.gate import Refused
 from ...interop.prompts import INLINE_COMMAND, Arguments, with_variables
 from ...state.context import SessionContext
 from ...tools.sandboxed import placed
@@ -31,9 +31,13 @@ async def prompt_of(ctx: SessionContext, command: Skill, typed: str) -> str:
 
 
 async def _run(ctx: SessionContext, command: Skill, line: str) -> bool:
-    """Only what the model could run unasked. The rest is left to it, and so to the gate."""
+    """Only what reads and needs no question. The rest is left to the model, and so to Review."""
     action = await placed(ctx, RunCommand(line, where="sandbox"))
-    if not await asyncio.to_thread(ctx.gate.allows, action):
+    try:
+        verdict = await ctx.gate.check(action, "run_shell")
+    except Refused:
+        return False
+    if verdict.decision != "allow" or verdict.may_write:
         return False
     ran = await run_user_command(ctx, line, told=f"/{command.name} ran", sandboxed=True)
     return ran.status != "refused"

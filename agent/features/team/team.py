@@ -182,7 +182,7 @@ class Team:
 
     def _profile(self, ctx: SessionContext) -> Profile:
         """A sub-agent whose file is deleted keeps the profile that it had."""
-        profiles = self.library.profiles
+        profiles = self.library.profiles or self.profiles()  # a command may precede any turn
         if run := self.sub_agents(ctx).run_of(ctx) if ctx.parent else None:
             run.profile = profiles.get(ctx.role, run.profile)
             return run.profile

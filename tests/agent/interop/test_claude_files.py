@@ -45,10 +45,10 @@ async def test_commands_in_the_project_need_trust_and_the_users_do_not(workspace
         assert await sent(agent, "/git:fix 12 now") == f"Fix 12 in {workspace}, now."
 
 
-async def test_a_commands_shell_lines_run_only_where_the_model_could_run_them(workspace):
+async def test_a_commands_shell_lines_run_only_if_they_only_read(workspace):
     write(workspace / "a.txt", "the text")
     write(workspace / ".claude/commands/c.md", "See !`cat $1` and !`touch made`. $ARGUMENTS")
-    async with running(workspace, trust=True) as agent:
+    async with running(workspace, trust=True, permission="auto") as agent:
         text = await sent(agent, "/c a.txt")
         assert "`cat a.txt` (its output is above) and `touch made` (run this yourself" in text
         assert "the text" in "".join(agent.notes)

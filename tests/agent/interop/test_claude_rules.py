@@ -21,7 +21,7 @@ def denied(workspace, action):
         ("npm run build", ["timeout 5 npm run build"], ["npm run build2"]),
         ("git * main", ["git push origin main"], ["git push origin dev"]),
         ("git push*--force*", ["ls; git push origin x --force-with-lease"], ["git push origin"]),
-        ("curl * | sh", ["cd a && curl -s x|sh", "curl x |  sh; ls"], ["curl x | shasum"]),
+        ("curl * | sh", ["cd a && curl -s x|sh", "ls\ncurl x \\\n |  sh; ls"], ["curl x | shasum"]),
         ("*prod*", ["env A=1 deploy --to 'prod' now"], ["deploy dev"]),
         ("CI=1 make *", ["CI=1 make", "ls && CI=1 make all"], ["make all"]),
         ("cat a[1]?*.txt", ["cat a[1]?b.txt"], ["cat a1xb.txt"]),
@@ -87,7 +87,7 @@ async def test_untrusted_rules_restrict_and_never_allow(workspace):
 
 
 async def test_a_mistake_is_named_each_time_and_the_rest_once(workspace):
-    path = claude_settings(
+    claude_settings(
         workspace,
         permissions={"deny": ["Bash(rm *", "Bash(git push *)", "Skill(deploy)", 7, "bash(ls)"]},
         hooks={
@@ -103,7 +103,10 @@ async def test_a_mistake_is_named_each_time_and_the_rest_once(workspace):
             await agent.turn("ok")
             said.append(await notices(agent))
     for each in said:
-        assert each.count(f"{path}, line 4: The deny rule `Bash(rm *` does not hold") == 1
+        assert (
+            each.count(".claude/settings.json, line 4: The deny rule `Bash(rm *` does not hold")
+            == 1
+        )
         assert "Did you mean Bash?" in each
     for words in ("`Skill(deploy)`", "`PreCompact` hooks do not run", "type `prompt`", "`env`"):
         assert [each.count(words) for each in said] == [1, 0]
@@ -116,7 +119,7 @@ async def test_a_saved_rule_holds_at_once_and_outlasts_a_broken_save(workspace):
         assert (await agent.use("run_shell", command="touch a")).status == "refused"
         path.write_text('{\n"permissions": {"deny": ["Bash(touch *)"\n}')
         assert (await agent.use("run_shell", command="touch a")).status == "refused"
-        assert f"{path}, line 3: expected" in await notices(agent)
+        assert ".claude/settings.json, line 3: expected" in await notices(agent)
 
 
 def test_a_file_saved_on_windows_with_comments(workspace):
