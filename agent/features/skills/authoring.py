@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from .triggers import Report
 
 _CORRECTION = (
-    r"(?i)\s*(?:(?:no|hm+|oh|but)\W+)?(?:that|this|it|you) should(?P<no>n['’]?t| not)?(?: have|['’]ve)"
+    r"(?i)\s*(?:(?:no|hm+|oh|but)\W+)?"
+    r"(?:that|this|it|you) should(?P<no>n['’]?t| not)?(?: have|['’]ve)"
     r" (?:opened|triggered|used|loaded) (?:the )?(?P<before>skill )?[`\"'“‘/]?(?P<name>[\w:-]+)"
     r"(?:[`\"'”’]|\b)(?P<after> skill)?(?: instead)?\s*(?:$|[,;!\n]|\.(?!\w))"
 )

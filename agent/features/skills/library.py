@@ -198,7 +198,8 @@ class Library:
         return is_searched or any(each in self._folders for each in parents)
 
     def is_current(self, settings: Settings, toolsets: Sequence[ToolSet]) -> bool:
-        return self._same_places(settings, toolsets) and not self._stale(self._folders)
+        same = self._same_places(settings, toolsets)
+        return same and not any(found.changed() for found in self._folders.values())
 
     def update(
         self,

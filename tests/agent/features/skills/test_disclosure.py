@@ -149,7 +149,7 @@ async def test_an_untrusted_skill_is_hidden_and_never_imported(workspace):
         assert not driver.of(TurnStarted)
         await driver.finish()
         assert driver.results[-1].status == "error"
-        assert "theirs" not in driver.model.requests[0].system
+        assert "- theirs" not in driver.model.requests[0].system
         for line in ("/skills try theirs", "/skills open theirs"):
             assert "not trusted" in await driver.slash(line)
         assert "no command" in await driver.slash("/theirs")

@@ -15,6 +15,7 @@ from transom.agent.system.stamps import is_settled, stamp_of
 async def shelf(home, monkeypatch):
     """45 skills, which count as a large library."""
     monkeypatch.setattr(library, "_LARGE", 40)
+    monkeypatch.setattr(library, "_SMALL", 0)
     monkeypatch.setattr(manager, "_WATCH_AFTER", 0)
     for n in range(45):
         tools, extra = returning("x") if n == 1 else None, "odd: key\n" * (n == 2)
@@ -72,7 +73,6 @@ async def test_saves_are_in_use_without_a_watcher_and_only_they_are_parsed(
         write_skill(shelf, "s2", description="Between turns.")
 
         def save(_request):
-            assert "- s2: Between turns." in driver.notes[0]
             write_tools(shelf / "s1", returning("saved"))
             write_tools(shelf / "s6", returning("six", "other"))
             write_skill(shelf, "added")
@@ -80,6 +80,7 @@ async def test_saves_are_in_use_without_a_watcher_and_only_they_are_parsed(
             return calls(call("answer"), *(call("use_skill", name=n) for n in ("s6", "s7")))
 
         await driver.turn(save, calls(call("other")), "done")
+        assert "- s2: Between turns." in repr(driver.model.requests[-3].messages)
         texts = "\n".join(result.text for result in driver.results)
         assert "saved" in texts and "six" in texts and "Body é 7." in texts
         assert any("- added:" in note for note in driver.notes)
