@@ -3,7 +3,9 @@
 import asyncio
 import os
 import shutil
+import signal
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from harbor.environments.base import BaseEnvironment, ExecResult
@@ -26,11 +28,15 @@ class Bubblewrap(BaseEnvironment):
             raise FileNotFoundError("bwrap is not on PATH")
 
     async def start(self, force_build):
+        self._groups = []
         self._root = Path(tempfile.mkdtemp(prefix="harbor-"))
         for name in (*WRITABLE, "logs/agent", "logs/verifier", "logs/artifacts"):
             (self._root / name).mkdir()
 
     async def stop(self, delete):
+        for group in self._groups:
+            with suppress(ProcessLookupError):
+                os.killpg(group, signal.SIGKILL)
         shutil.rmtree(self._root)
 
     def _outside(self, path):
@@ -62,6 +68,8 @@ class Bubblewrap(BaseEnvironment):
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
+            start_new_session=True,
         )
+        self._groups.append(process.pid)
         out, err = await asyncio.wait_for(process.communicate(), timeout_sec)
         return ExecResult(stdout=out.decode(), stderr=err.decode(), return_code=process.returncode)

@@ -18,7 +18,8 @@ from transom.agent.testing import Call, Reply, ScriptedServer
 KEY = "key-of-the-smoke-test"
 PICTURE = "from PIL import Image; Image.new('RGB', (8, 8)).save('dot.png')"
 SOLVE = f'echo hello > hello.txt; /installed-agent/venv/bin/python -c "{PICTURE}"; env'
-VERIFIER = "grep -c hello /app/hello.txt > /logs/verifier/reward.txt\n"
+JOB = {"command": "echo $$ > job.pid; exec sleep 600", "background": True}
+VERIFIER = "kill -0 $(cat job.pid) && grep -c hello hello.txt > /logs/verifier/reward.txt\n"
 
 
 def write_task(folder, instruction, seconds):
@@ -34,7 +35,7 @@ def answer(body):
     messages, usage = body["messages"], Usage(1000, 10, 400)
     if len(messages) == 1:
         calls = [Call("run_shell", {"command": SOLVE}), Call("read_file", {"path": "dot.png"})]
-        return Reply(calls=calls, usage=usage)
+        return Reply(calls=[Call("run_shell", JOB), *calls], usage=usage)
     return Reply(
         "Done.", usage=usage, hold=threading.Event() if "stall" in str(messages[0]) else None
     )

@@ -42,7 +42,7 @@ chmod -R a+rX {INSTALLED}
 
 
 class Transom(BaseInstalledAgent):
-    """Installs this checkout in the task's container, and runs one `transom -p` there."""
+    """Installs this checkout in the task's container, and runs one turn there."""
 
     capabilities = AgentCapabilities(
         atif=True, base_url=True, native_config=True, reasoning_effort=True
@@ -103,6 +103,7 @@ class Transom(BaseInstalledAgent):
             "config.yaml": json.dumps(self.settings()),
             "own.yaml": own.read_text() if isinstance(own, Path) else json.dumps(own),
             "prompt.txt": instruction,
+            "in_container.py": Path(__file__).with_name("in_container.py").read_text(),
         }
         await self.exec_as_agent(environment, f"rm -rf {HOME} && mkdir -m 700 {HOME}")
         for name, text in files.items():
@@ -114,13 +115,13 @@ class Transom(BaseInstalledAgent):
             env["TRANSOM_API_KEY"] = key
         # Harbor searches a failed command's output for the cause, so it gets only the ending.
         work = (
-            f"{TRANSOM} -p --output json --config {HOME}/own.yaml <{HOME}/prompt.txt "
-            f">{logs}/result.json 2>{logs}/progress.txt & echo $! >{HOME}/pid; wait $!; "
-            f"status=$?; rm {HOME}/pid; tail -n 3 {logs}/progress.txt; exit $status"
+            f"ending=$(nohup {INSTALLED}/venv/bin/python -I {HOME}/in_container.py "
+            f'</dev/null 2>{logs}/errors.txt &); echo "$ending"; tail -n 3 {logs}/errors.txt; '
+            'case "$ending" in done*|paused*) ;; *) exit 1;; esac'
         )
         # After a timeout it is still at work, and would go on while the verifier runs.
         collect = (
-            f"kill $(cat {HOME}/pid) && for _ in $(seq 50); do "
+            f"[ -e {HOME}/pid ] && kill $(cat {HOME}/pid) && for _ in $(seq 50); do "
             f"[ -e {HOME}/pid ] && sleep 0.1; done; cp -R {HOME}/sessions {logs}/ && "
             f'{TRANSOM} sessions export "$(ls {HOME}/sessions | head -n 1)" --format atif '
             f">{HOME}/trajectory.json && cp {HOME}/trajectory.json {logs}/"
