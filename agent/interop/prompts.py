@@ -4,11 +4,12 @@ import re
 import shlex
 from collections.abc import Mapping
 
-INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`\n]+)`|^```!\n(.*?)\n```$", re.MULTILINE | re.DOTALL)
+# Compiled on first use, as this module is imported at every start.
+INLINE_COMMAND = r"(?<!\S)!`([^`\n]+)`|(?ms:^```!\n(.*?)\n```$)"
 # A price such as $1.50 or $100 is no argument.
-_ARGUMENT = re.compile(r"(\\?)\$(?:ARGUMENTS(?:\[(\d{1,4})\])?|(\d)(?![.,]?\d))")
-_VARIABLE = re.compile(r"\$(?:\{(CLAUDE_\w+)\}|(CLAUDE_\w+))")
-_OWN_NUMBERS = re.compile(r"\b(?:awk\b[^'\n]{0,80}'[^']{0,2000}'|(?:dirname|basename) \"?\$0)")
+_ARGUMENT = r"(\\?)\$(?:ARGUMENTS(?:\[(\d{1,4})\])?|(\d)(?![.,]?\d))"
+_VARIABLE = r"\$(?:\{(CLAUDE_\w+)\}|(CLAUDE_\w+))"
+_OWN_NUMBERS = r"\b(?:awk\b[^'\n]{0,80}'[^']{0,2000}'|(?:dirname|basename) \"?\$0)"
 
 
 class Arguments:
@@ -24,13 +25,15 @@ class Arguments:
         # `$1` was the first word until Claude Code began to count from `$0`. Files of both ages
         # are in use, and the newer ones show it by using `$0`.
         numbers = {
-            each[3] for each in _ARGUMENT.finditer(_OWN_NUMBERS.sub("", body)) if not each[1]
+            each[3]
+            for each in re.finditer(_ARGUMENT, re.sub(_OWN_NUMBERS, "", body))
+            if not each[1]
         }
         self._first = 0 if "0" in numbers else 1
         self.are_used = False
 
     def fill(self, text: str) -> str:
-        return re.sub(f"{_OWN_NUMBERS.pattern}|{_ARGUMENT.pattern}", self._value, text)
+        return re.sub(f"{_OWN_NUMBERS}|{_ARGUMENT}", self._value, text)
 
     def _value(self, found: re.Match[str]) -> str:
         escape, index, number = found.groups()
@@ -46,9 +49,9 @@ class Arguments:
 
 
 def with_variables(text: str, variables: Mapping[str, str]) -> str:
-    return _VARIABLE.sub(lambda found: variables.get(found[1] or found[2], found[0]), text)
+    return re.sub(_VARIABLE, lambda found: variables.get(found[1] or found[2], found[0]), text)
 
 
 def inline_commands(body: str) -> list[str]:
     """The shell commands whose output the prompt asks for."""
-    return [line or block for line, block in INLINE_COMMAND.findall(body)]
+    return [line or block for line, block in re.findall(INLINE_COMMAND, body)]

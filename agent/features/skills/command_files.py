@@ -12,7 +12,7 @@ from .library import Skill
 from .prompt import variables
 
 _PLAIN_WORDS = re.compile(r"[\w@%+=:,./ -]*")
-_MARKED = re.compile(f"({INLINE_COMMAND.pattern})", INLINE_COMMAND.flags)
+_MARKED = re.compile(f"({INLINE_COMMAND})")
 
 
 async def prompt_of(ctx: SessionContext, command: Skill, typed: str) -> str:

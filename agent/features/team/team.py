@@ -18,7 +18,6 @@ from ...tools.tool import Call, Result
 from . import briefing, tree
 from .folders import PENDING
 from .library import Library
-from .plugin import TaskArguments
 from .profile import MAIN, Profile
 from .tool_names import TASK, ToolNames
 
@@ -148,7 +147,7 @@ class Team:
             # Skills' workers and servers are shared, and were started in the user's workspace.
             return Objection("ask", "it would act outside the isolated sub-agent's copy")
         if use.tool == TASK:
-            name = self._meant(ctx, TaskArguments.model_validate(use.arguments).agent)
+            name = self._meant(ctx, self.plugin.tools_for(ctx)[TASK].parse(use.arguments).agent)
             verdict = ctx.gate.policy().judge(UseTool(f"{TASK}:{name}", True), ctx.gate.level)
             return (
                 None if verdict.decision == "allow" else Objection(verdict.decision, verdict.reason)
