@@ -160,6 +160,7 @@ class Staging:
                 mode = mode | (mode & 0o444) >> 2 if result.is_executable else mode & ~0o111
             source.chmod(mode)
             self._ctx.services.secret_files.learn_copy(path, str(source))
+        self._ctx.services.secret_files.learn_copy(path, path)
         change = Change(path, old, source.lstat() if os.path.lexists(source) else None, str(source))
         entry = Entry("file", Staged(path, [change]), note=remark(change))
         entry.doubt = each.conflict and f"conflict: {each.conflict}"

@@ -42,9 +42,9 @@ class Commands:
         trees, (word, _, more) = Worktrees(ctx.settings), rest.partition(" ")
         own, more = trees.own(), more.strip()
         if word in ("undo", "redo"):
-            if not (worktree := _named(trees, more) if more else own):
+            if not (name := more or (own and own.name)):
                 raise ToolError(f"Name the worktree whose landing you mean: /land {word} NAME.")
-            return await _restore(ctx, worktree, word)
+            return await _restore(ctx, name, own.home() if own else trees.here, word)
         if word not in ("", "resolve", "branch") and (named := _named(trees, rest)) != own:
             return await _land_here(ctx, named, trees.here)
         if own is None:
@@ -90,18 +90,20 @@ class Commands:
 
 
 @asynccontextmanager
-async def _at_home(ctx: SessionContext, worktree: Worktree) -> AsyncGenerator[SessionContext]:
-    """The session as it would be in the worktree's checkout, with that folder's checkpoints.
+async def _at_home(
+    ctx: SessionContext, name: str, home: Checkout
+) -> AsyncGenerator[SessionContext]:
+    """The session as it would be in a worktree's checkout, with that folder's checkpoints.
 
-    They are filed under the worktree, so `transom undo` there works while this session is open.
+    They are filed under its name, so `transom undo` there works while this session is open.
     """
-    workspace = Worktrees(ctx.settings).workspace_in(worktree.home())
+    workspace = Worktrees(ctx.settings).workspace_in(home)
 
     def adapt(settings: Settings) -> Settings:
         return settings.model_copy(update={"workspace": workspace})
 
     async with ctx.services.in_folder(adapt) as services:
-        journal = services.checkpoints.journal(f"land-{worktree.name}")
+        journal = services.checkpoints.journal(f"land-{name}")
         gate = ctx.gate.with_settings(lambda: services.settings)
         yield replace(
             ctx, services=services, journal=journal, gate=gate, locals=WeakKeyDictionary()
@@ -110,7 +112,7 @@ async def _at_home(ctx: SessionContext, worktree: Worktree) -> AsyncGenerator[Se
 
 async def recover(ctx: SessionContext, worktree: Worktree) -> None:
     """After a kill during `/land`, which may only have been waiting in Review."""
-    async with _at_home(ctx, worktree) as there:
+    async with _at_home(ctx, worktree.name, worktree.home()) as there:
         if await there.journal.clean_up():
             ctx.notify(
                 f"Transom stopped while {worktree.name} was landing, so only some files may be in "
@@ -126,14 +128,17 @@ def _note_landing(worktree: Worktree, *, under_way: bool) -> None:
 
 
 async def _land_at_home(ctx: SessionContext, worktree: Worktree) -> Homecoming:
-    async with _at_home(ctx, worktree) as there:
+    async with _at_home(ctx, worktree.name, worktree.home()) as there:
         _note_landing(worktree, under_way=True)
         try:
             done = await _land(there, worktree, worktree.home())
         finally:
             _note_landing(worktree, under_way=False)
     if done.outcome.landed:
-        ELSEWHERE[ctx] = ctx.history.prompt_id, partial(_at_home, ctx, worktree)
+        ELSEWHERE[ctx] = (
+            ctx.history.prompt_id,
+            partial(_at_home, ctx, worktree.name, worktree.home()),
+        )
     return done
 
 
@@ -183,11 +188,13 @@ def _task(conflict: Merged) -> str:
     return conflict.conflict + "; both versions are between markers" * has_markers(conflict.result)
 
 
-async def _restore(ctx: SessionContext, worktree: Worktree, action: Literal["undo", "redo"]) -> str:
+async def _restore(
+    ctx: SessionContext, name: str, home: Checkout, action: Literal["undo", "redo"]
+) -> str:
     try:
-        async with _at_home(ctx, worktree) as there:
+        async with _at_home(ctx, name, home) as there:
             if (plan := await there.journal.plan(action)) is None:
-                return f"There is no landing of {worktree.name} to {action}."
+                return f"There is no landing of {one_line(name)} to {action}."
             return await restore(there, plan, "/land redo") or "Nothing was changed."
     finally:
         await announce_changes(ctx)

@@ -42,6 +42,10 @@ async def test_every_kind_of_change_lands_as_one_undo(workspace):
         assert picture(workspace) == before
         await command(agent, "/redo", True)
         assert picture(workspace) == picture(tree)
+    async with running(workspace) as agent:
+        await command(agent, "/worktrees remove fix", True)
+        await command(agent, "/land undo fix", True)
+    assert picture(workspace) == before
 
 
 async def test_a_later_landing_offers_what_is_new_left_out_or_undone(workspace):
