@@ -1,5 +1,6 @@
 """Which project a folder belongs to. Read from the disk, as starting git would slow start-up."""
 
+import json
 import os
 import stat
 from contextlib import suppress
@@ -10,6 +11,8 @@ SETUP_PATHS = (
     *(".claude/agents", ".claude/hooks", ".claude/settings.json", ".claude/settings.local.json"),
 )
 """In a project's folder, what sets Transom up. Of `skills/`, only the skills do."""
+WORKTREE_RECORD = "transom/worktree.json"
+"""In a linked worktree's own git folder."""
 
 
 def project_root(path: Path) -> Path:
@@ -62,9 +65,19 @@ def main_checkout(path: Path) -> Path:
 def in_main_checkout(path: Path) -> Path:
     """The folder of the main checkout that a linked worktree's stands for; else `path` itself."""
     root, main = project_root(path), main_checkout(path)
-    if main == root or not os.path.isdir(main / ".git"):  # a bare repository has no checkout
-        return path
+    if main != root and not os.path.isdir(main / ".git"):  # it is bare, or a submodule's
+        origin = made_from(root)
+        main = origin if origin and not made_from(origin) else root
     return main / path.relative_to(root)
+
+
+def made_from(root: Path) -> Path | None:
+    """The checkout of the same repository from which Transom made this worktree."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        origin = Path(json.loads((git_folder(root) / WORKTREE_RECORD).read_bytes())["checkout"])
+        if origin != root and common_git_folder(origin) == common_git_folder(root):
+            return origin
+    return None
 
 
 def common_git_folder(root: Path) -> Path:

@@ -108,11 +108,11 @@ class Merge:
             return []
         first, load = self._first(path), self.worktree.record.load
         steps = [step for step in self._shared[path] if step["first"] == name_of(first)]
+        now = name_of(ours)
         while steps:
             last, before = steps[-1], load(steps[-2]["version"]) if steps[1:] else first
-            if last.get("unless_ours") != name_of(ours) and last.get("unless_theirs") != name_of(
-                theirs
-            ):
+            is_undone = now != last["version"] and any(s.get("unless_ours") == now for s in steps)
+            if not is_undone and last.get("unless_theirs") != name_of(theirs):
                 try:
                     if merge_versions(before, ours, load(last["version"])) == ours:
                         break
@@ -156,13 +156,17 @@ class Merge:
         """What of the checkout's own stands where a new file would go."""
         root = self.target.root
         for name in above(path):
-            if (found := read_version(root, name)) and found != self._first(name):
+            if self._stays(name):
                 return f"the checkout has a file at {name}"
         if is_directory(stat_in(root, path)):
-            inside = (p.relative_to(root) for p in (root / path).rglob("*") if not p.is_dir())
-            if any(read_version(root, str(p)) != self._first(str(p)) for p in inside):
+            if any(self._stays(str(each.relative_to(root))) for each in (root / path).rglob("*")):
                 return "the checkout has a folder there"
         return ""
+
+    def _stays(self, path: str) -> bool:
+        """Whether the checkout keeps a file at a path where the worktree has none."""
+        ours = read_version(self.target.root, path)
+        return ours is not None and ours != self._base(path, ours, None)
 
     def _with_renames(self, files: Iterable[Merged]) -> Iterator[Merged]:
         """A file that one side renamed and the other changed gets both."""

@@ -10,6 +10,7 @@ from typing import Any
 from ..protocol.errors import ToolError
 from ..protocol.messages import Json
 from ..settings.home import changing, read_state, replace_file, write_state
+from ..system.project import WORKTREE_RECORD
 from .checkout import Version
 
 _VERSION = 1
@@ -27,8 +28,8 @@ class Record:
     """A JSON object, and the versions of files that it names. See docs/internals/formats.md."""
 
     def __init__(self, git_folder: Path) -> None:
-        self.folder = git_folder / "transom"
-        self.path = self.folder / "worktree.json"
+        self.path = git_folder / WORKTREE_RECORD
+        self.folder = self.path.parent
 
     def read(self) -> Json:
         return read_state(self.path, _VERSION)

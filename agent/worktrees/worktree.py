@@ -20,6 +20,7 @@ from ..system.project import (
     common_git_folder,
     git_folder,
     linked_worktrees,
+    made_from,
     main_checkout,
     project_root,
 )
@@ -59,12 +60,12 @@ class Worktree(Checkout):
 
     def home(self) -> Checkout:
         """The checkout that it was made from, where its work lands."""
-        noted = Path(self.record.read().get("checkout", ""))
-        for root in (noted, main_checkout(self.root)):
-            is_checkout = root.is_absolute() and os.path.exists(root / ".git") and root != self.root
-            if is_checkout and common_git_folder(root) == self.git_folder.parent.parent:
-                return Checkout(root, self.trusted)
-        raise ToolError(f"{self.name} has no checkout to land in: its repository is bare.")
+        root = made_from(self.root) or main_checkout(self.root)
+        if root == self.root or not os.path.exists(root / ".git"):
+            raise ToolError(
+                f"{self.name} has no checkout to land in; use /land {self.name} in one."
+            )
+        return Checkout(root, self.trusted)
 
     def base(self, other: Checkout) -> str:
         """The commit from which its own work begins."""
@@ -146,8 +147,10 @@ class Worktrees:
                 made.copy_from(self.here, path)
             began = {path: made.record.keep(read_version(root, path)) for path in paths}
             return self._furnish(made, self.here, start=head, began=began, news=[])
-        except BaseException:
+        except BaseException as error:
             self.remove(made)
+            if isinstance(error, OSError):
+                raise ToolError(f"Cannot copy the uncommitted work: {error}") from error
             raise
 
     def at_stake(self, worktree: Worktree) -> list[str]:

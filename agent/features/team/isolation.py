@@ -13,6 +13,7 @@ from ...gate.gate import RefusedByUser
 from ...gate.rules import path_rule
 from ...protocol.errors import ToolError
 from ...protocol.messages import ChangedFile
+from ...protocol.text import one_line
 from ...settings.load import with_rules
 from ...settings.schema import Settings
 from ...state.context import SessionContext
@@ -64,6 +65,10 @@ class Isolation:
                     await finish(self._remove_or_keep())
 
     async def set_up(self, ctx: SessionContext) -> None:
+        if submodules := await asyncio.to_thread(self.copy.submodules):
+            names = one_line(", ".join(submodules))
+            self._remarks.append(f"In its copy these submodules were empty: {names}.")
+            ctx.history.note(f"In this copy these submodules are empty, and do not land: {names}.")
         await set_up(ctx, self.copy)
 
     async def note_writes(self, ctx: SessionContext) -> None:

@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 import sys
 
@@ -8,7 +9,7 @@ from support.kernel import call, calls, running
 from support.sandbox import git, repository, write
 from support.terminal import transom
 from support.worktrees import LINES, command, edited, in_worktree, opened, picture
-from transom.agent import Answer, Notice, Slash
+from transom.agent import Answer, ApprovalRequested, Notice, Slash
 
 
 def crlf(text):
@@ -163,6 +164,53 @@ async def test_a_save_during_the_review_is_kept_and_rules_hold(workspace, tmp_pa
     assert (workspace / "a.txt").read_text() == edited(_2="theirs", _28="saved")
     assert (workspace / "lock").read_text() == "1\n"
     assert not os.listdir(outside)
+
+
+def shuffle(tree, chance):
+    path = tree / chance.choice(["a", "b", "a/x", "a/y/z", "b/x"])
+    for folder in reversed(path.relative_to(tree).parents[:-1]):
+        if (tree / folder).is_symlink() or (tree / folder).is_file():
+            (tree / folder).unlink()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    kind = chance.choice(["edit", "edit", "edit", "link", "delete", "binary"])
+    old = path.read_bytes() if path.is_file() and kind == "edit" else LINES.encode()
+    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    if kind == "link":
+        path.symlink_to(f"nowhere{chance.randrange(2)}")
+    elif kind != "delete":
+        new = old.replace(b"line %d" % chance.randrange(1, 4), b"line %d" % chance.randrange(1, 4))
+        path.write_bytes(new + b"\0" * (kind == "binary"))
+        path.chmod(chance.choice([0o644, 0o755]))
+
+
+@pytest.mark.parametrize("seed", range(2 * int(os.environ.get("FUZZ_SCALE", "1"))))
+async def test_landings_and_undos_in_any_order_end_with_the_worktrees_files(workspace, seed):
+    def files(folder):
+        return {name: each for name, each in picture(folder).items() if each[1] is not False}
+
+    chance = random.Random(seed)
+    repository(workspace, {"a/x": LINES, "b": LINES})
+    async with in_worktree(workspace) as (agent, tree):
+        earlier = []
+        for _ in range(6):
+            for _ in range(3):
+                shuffle(tree, chance)
+            if chance.random() < 0.3:
+                git(tree, "add", "-A")
+                git(tree, "commit", "-qm", "Work", "--allow-empty")
+            if (before := files(workspace)) != files(tree):
+                agent.submit(Slash("/land"))
+                question = await agent.next(
+                    ApprovalRequested | Notice, lambda e: "Made" not in str(e)
+                )
+                assert [file.note for file in question.approval.files if file.optional] == []
+                agent.submit(Answer(question.approval.id, True))
+                await agent.next(Notice)
+                assert files(workspace) == files(tree)
+                earlier.append(before)
+            while earlier and chance.random() < 0.4:
+                await command(agent, "/undo", True)
+                assert files(workspace) == earlier.pop()
 
 
 KILLED = """

@@ -69,6 +69,24 @@ def test_a_deleted_folder_or_a_moved_project_loses_nothing_that_git_has(workspac
     assert git(tree, "status", "--porcelain") == "M  a.txt"
 
 
+def test_a_checkout_of_a_bare_repository_shares_its_rules(workspace, home, tmp_path):
+    repository(workspace, {"a.txt": "a\n"})
+    git(tmp_path, "clone", "-q", "--bare", str(workspace), "bare.git")
+    git(tmp_path / "bare.git", "worktree", "add", "-q", str(own := tmp_path.resolve() / "own"))
+    WorkspaceState(home, own).update(rules={"deny": ["shell(rm *)"]})
+    assert load_settings(workspace=opened(own)).rules.deny == ("shell(rm *)",)
+
+
+def test_one_whose_making_was_killed_is_finished(workspace):
+    repository(workspace, {"a.txt": "a\n"})
+    ((tree := opened(workspace)) / "a.txt").unlink()
+    shutil.rmtree((own := workspace / ".git/worktrees/fix") / "transom")
+    (own / "index").unlink()
+    (own / "locked").write_text("initializing")
+    assert git(opened(workspace), "status", "--porcelain") == ""
+    assert (tree / "a.txt").exists() and not (own / "locked").exists()
+
+
 def test_an_untrusted_repository_runs_no_program(workspace, tmp_path):
     repository(workspace, {"a.txt": "a\n", ".gitattributes": "* filter=own\n"})
     write(workspace, {".git/hooks/post-checkout": f"#!/bin/sh\ntouch {tmp_path}/hook\n"})
