@@ -158,9 +158,9 @@ class Merge:
         for name in above(path):
             if self._stays(name):
                 return f"the checkout has a file at {name}"
-        if is_directory(stat_in(root, path)):
-            if any(self._stays(str(each.relative_to(root))) for each in (root / path).rglob("*")):
-                return "the checkout has a folder there"
+        inside = (root / path).rglob("*") if is_directory(stat_in(root, path)) else ()
+        if any(self._stays(str(each.relative_to(root))) for each in inside):
+            return "the checkout has a folder there"
         return ""
 
     def _stays(self, path: str) -> bool:

@@ -115,6 +115,9 @@ def in_the_app(folder, server):
             settle(terminal, 0.5)
         added = (megabytes(terminal) - alone - grown) / (SESSIONS - 1)
         print(f"Each idle session adds {added:.1f} MB, with its child processes.")
+        children = psutil.Process(terminal.process.pid).children()
+        sandbox = sum(p.memory_full_info().uss for p in children if "launcher" in str(p.cmdline()))
+        print(f"Once it has run a command, its sandbox adds {sandbox / 1e6:.1f} MB.")
 
         switches, resizes = [], []
         for n in range(ROUNDS):
@@ -133,6 +136,8 @@ def in_the_app(folder, server):
             drain(terminal, 0.5)
             terminal.send("\x0e")
             drain(terminal, 0.3)
+        app = psutil.Process(terminal.process.pid)
+        assert sum(each.status == "ESTABLISHED" for each in app.net_connections()) == SESSIONS
         compare(f"Key echo p95 with {SESSIONS} streams", "one", echo(terminal), one)
 
 
