@@ -28,8 +28,12 @@ class Repository:
 
     def stamp(self) -> tuple[Stamp, ...]:
         """It changes with a commit, a reset or a switch, and starts no process."""
+        return tuple(map(stamp_of, self.own_files()))
+
+    def own_files(self) -> list[Path]:
+        """Those that make the `stamp`."""
         names = ("HEAD", "logs/HEAD", "index", "reftable/tables.list")
-        return tuple(stamp_of(self.folder / name) for name in names)
+        return [self.folder / name for name in names]
 
     def branch(self) -> str:
         """A short commit id when there is no branch, and "" outside a repository."""

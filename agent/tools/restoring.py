@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext, suppress
 from typing import Literal, TypedDict
 
 from ..checkpoints.preview import Plan
@@ -16,9 +16,9 @@ from ..state.local import SessionLocal
 from ..system.repository import Repository
 from ..system.stamps import Stamp, stamp_of
 from ..system.uncancellable import finish
+from ..system.watch import changes
 
 _HEAD = "git.head"
-_POLL_SECONDS = 2
 
 
 class Head(TypedDict):
@@ -65,11 +65,12 @@ async def announce_changes(ctx: SessionContext) -> None:
 
 async def follow_git(ctx: SessionContext) -> None:
     """The user may commit or switch in another terminal."""
-    while True:
-        await asyncio.sleep(_POLL_SECONDS)
-        if _GIT[ctx].repository.stamp() != _GIT[ctx].announced:
-            with suppress(ToolError):
-                await announce_changes(ctx)
+    state = _GIT[ctx]
+    async with aclosing(changes(state.repository.own_files)) as saves:
+        async for _ in saves:
+            if state.repository.stamp() != state.announced:
+                with suppress(ToolError):
+                    await announce_changes(ctx)
 
 
 async def note_head(ctx: SessionContext, _prompt: str) -> None:

@@ -18,7 +18,9 @@ _MOST_ENTRIES = 2_000
 
 _UNFINISHED = {
     **dict.fromkeys(("rebase-merge", "rebase-apply"), "rebase"),
-    **{"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"},
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
 }
 _EDITS: dict[Permission, str] = {
     "read-only": "change nothing",

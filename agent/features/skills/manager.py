@@ -236,7 +236,7 @@ class SkillManager:
             if apart:
                 tasks.create_task(follow(changes_in(tuple(apart))))
             while True:
-                following = tasks.create_task(follow(changes(others, urgent=True)))
+                following = tasks.create_task(follow(changes(others)))
                 await replan.wait()
                 replan.clear()
                 following.cancel()

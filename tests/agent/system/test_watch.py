@@ -1,0 +1,43 @@
+import asyncio
+import shutil
+import threading
+from contextlib import aclosing
+
+import pytest
+
+from transom.agent.system.watch import changes
+
+
+async def told_of(watch, path):
+    async with asyncio.timeout(20):
+        while (found := await anext(watch)) and path not in found:
+            pass
+
+
+@pytest.mark.parametrize("polls", ["", "1"])
+async def test_a_folder_is_followed_from_before_it_exists_until_it_is_made_again(
+    tmp_path, monkeypatch, polls
+):
+    monkeypatch.setenv("WATCHFILES_FORCE_POLLING", polls)
+    folder = tmp_path.resolve() / "themes"
+    async with aclosing(changes(lambda: [folder])) as watch:
+        for _ in range(2):
+            assert await anext(watch) == set()
+            folder.mkdir()
+            await told_of(watch, folder)
+            assert await anext(watch) == set()
+            (folder / "a").write_text("x")
+            assert folder / "a" in await anext(watch)
+            shutil.rmtree(folder)
+            await told_of(watch, folder)
+
+
+async def test_two_watchers_of_a_folder_need_no_thread_and_outlast_each_other(tmp_path):
+    folder = tmp_path.resolve()
+    first, second = changes(lambda: [folder]), changes(lambda: [folder])
+    await anext(first), await anext(second)
+    assert not [each for each in threading.enumerate() if "_run" in each.name]
+    await first.aclose()
+    (folder / "a").touch()
+    assert await anext(second) == {folder / "a"}
+    await second.aclose()
