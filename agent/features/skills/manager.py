@@ -144,15 +144,15 @@ class SkillManager:
             names = tuple(ctx.history.get(OPEN, ()))
             state = (self.catalogue, names, self.workers.loads, self.trial, self._drafted[ctx])
             if self._shown[ctx] != state:
-                self._shown[ctx] = state
+                is_first, self._shown[ctx] = self._shown[ctx] is None, state
                 self._warn(ctx)
                 if ctx.attended and self._library.is_large:
-                    self.plugin.spawn(self._show_soon(ctx, state))
+                    self.plugin.spawn(self._show_soon(ctx, state, is_first=is_first))
                 elif ctx.attended:
                     ctx.emit(SKILLS.event(self.state(ctx)))
 
-    async def _show_soon(self, ctx: SessionContext, state: object) -> None:
-        await asyncio.sleep(_SHOW_AFTER)
+    async def _show_soon(self, ctx: SessionContext, state: object, *, is_first: bool) -> None:
+        await asyncio.sleep(_WATCH_AFTER / 2 if is_first else _SHOW_AFTER)
         if self._shown[ctx] is state:
             ctx.emit(SKILLS.event(self.state(ctx)))
 
