@@ -5,6 +5,6 @@ import sys
 if not sys.flags.safe_path and sys.path[0] in ("", os.getcwd()):
     del sys.path[0]
 
-from .cli import main
+from .cli import program
 
-sys.exit(main())
+program()

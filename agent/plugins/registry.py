@@ -6,7 +6,6 @@ makes no difference, so one that is loaded late keeps its plugin's place.
 """
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -132,6 +131,7 @@ class Registry:
         """Called soon after the gateways have changed."""
         self._services = services
         self._ranks: dict[Registrations, Rank] = {}
+        self._names: dict[Registrations, set[str]] = {}
         self._joined: Registrations | None = None
 
     @property
@@ -163,16 +163,17 @@ class Registry:
         return self._ranks.get(added)
 
     def check_names(self, added: Registrations, replacing: Registrations | None = None) -> None:
-        others = (each for each in self._ranks if each not in (added, replacing))
-        names = Counter(name for each in (added, *others) for name in each.names())
-        names.update(f"tool called {tool.name}" for tool in self.core_tools)
-        known = self._services.models.is_configured
-        names.update(f"provider called {each.name}" for each in added.providers if known(each.name))
-        if taken := next((name for name in added.names() if names[name] > 1), None):
-            raise TransomError(f"There is already a {taken}.")
+        own, known = list(added.names()), self._services.models.is_configured
+        taken = {f"tool called {tool.name}" for tool in self.core_tools}
+        taken |= {f"provider called {each.name}" for each in added.providers if known(each.name)}
+        taken.update(*(self._names[each] for each in self._ranks if each not in (added, replacing)))
+        if name := next((name for name in own if name in taken or own.count(name) > 1), None):
+            raise TransomError(f"There is already a {name}.")
 
     def changed(self, added: Registrations) -> None:
-        self._joined = None
+        self._joined, self._names[added] = None, set(added.names())
+        if added not in self._ranks:
+            del self._names[added]
         if added.providers:
             self._services.models.use_added(self.all.providers)
         for listener in self.on_gateways if added.gateways else ():

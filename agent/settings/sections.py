@@ -58,7 +58,11 @@ class Section(BaseModel):
     """A group of settings. It refuses unknown keys, and an empty value means the default."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        str_strip_whitespace=True,
+        defer_build=True,  # `Settings` builds one validator for all of them
     )
 
     @model_validator(mode="before")

@@ -3,9 +3,10 @@
 import json
 from contextlib import suppress
 from types import NoneType
-from typing import Any, cast
+from typing import Any, Literal, cast, get_args, get_origin
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
 from ..protocol.errors import ToolError
 from ..protocol.messages import Json
@@ -17,8 +18,9 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "integer": (int,),
     "number": (int, float),
 }
+_NAMES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 # The bounds are still checked; spelled out, they cost tokens and some servers reject them.
-_DROPPED = ("title", "$defs", "minLength", "maxLength", "minItems", "maxItems", "exclusiveMinimum")
+_DROPPED = ("title", "$defs", "minLength", "maxLength", "minItems", "exclusiveMinimum")
 _SUBSCHEMA_MAPS = ("properties", "patternProperties", "$defs")
 _LITERAL_VALUES = ("default", "const", "enum", "examples")
 
@@ -60,12 +62,34 @@ def _fitted(value: Any, schema: Any) -> Any:
     return value
 
 
-def compact_schema(schema: Json, *, is_terse: bool = False) -> Json:
-    """Pydantic's schema without titles, null alternatives, or references that can be inlined.
+def plain_schema(kind: Any) -> Json:
+    """For a built-in tool: only types and descriptions.
 
-    `is_terse` also drops defaults and the docstrings of classes, which tell a model nothing new.
+    Pydantic's own would first build each tool's validator, which the first request can do without.
     """
-    dropped = (*_DROPPED, "default", "minimum") if is_terse else _DROPPED
+    origin, inner = get_origin(kind), [each for each in get_args(kind) if each is not NoneType]
+    if origin is list:
+        return {"type": "array", "items": plain_schema(inner[0])}
+    if origin is Literal:
+        return {"type": "string", "enum": inner}
+    if origin:  # it is optional, or annotated
+        return plain_schema(inner[0])
+    if kind in _NAMES:
+        return {"type": _NAMES[kind]}
+    fields: dict[str, FieldInfo] = kind.model_fields
+    properties = {
+        name: plain_schema(each.annotation)
+        | ({"description": each.description} if each.description else {})
+        for name, each in fields.items()
+    }
+    required = [name for name, each in fields.items() if each.is_required()]
+    return {"type": "object", "properties": properties} | (
+        {"required": required} if required else {}
+    )
+
+
+def compact_schema(schema: Json) -> Json:
+    """Pydantic's schema without titles, null alternatives, or references that can be inlined."""
     definitions: Json = schema.get("$defs", {})
     recursive: set[str] = set()
 
@@ -84,13 +108,10 @@ def compact_schema(schema: Json, *, is_terse: bool = False) -> Json:
                 recursive.add(name)
                 return node
             del node["$ref"]
-            named = dict(definitions[name])
-            if is_terse:
-                named.pop("description", None)
-            return slim({**named, **node}, (*inside, name))
+            return slim({**definitions[name], **node}, (*inside, name))
         result: Json = {}
         for key, value in node.items():
-            if key in dropped or (key == "default" and value in (None, False)):
+            if key in _DROPPED or (key == "default" and value in (None, False)):
                 continue
             if key in _SUBSCHEMA_MAPS:
                 result[key] = {name: slim(each, inside) for name, each in value.items()}

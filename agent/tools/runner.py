@@ -39,7 +39,7 @@ from .arguments import json_object
 from .change import FileChange, Proposal
 from .markers import refuse_markers
 from .outcome import CallOutcome, as_result, audit, call_outcome, interrupted, withheld
-from .sandboxed import placed
+from .placing import placed
 from .tool import Call, Result, SoFar, Tool, target_of
 from .watching import command_facts, noting_quiet
 from .writing import FileTool

@@ -28,22 +28,6 @@ from .sandbox_network import Network
 from .tool import Call, Result
 
 
-async def placed(ctx: SessionContext, action: RunCommand) -> RunCommand:
-    """The action, with the place where it will really run."""
-    if action.where not in ("sandbox", "outside") or action.typed_into:
-        return action
-    if ctx.gate.level == "full":
-        return replace(action, where="machine")
-    status = await ctx.sandbox_status()
-    if status.mode == "off":
-        return replace(action, where="outside" if status.is_lacking else "machine")
-    if status.mode == "confine" and action.where == "sandbox":
-        writing = replace(action, where="writing")
-        verdict = await asyncio.to_thread(ctx.gate.policy().judge, writing, ctx.gate.level)
-        return writing if verdict.decision == "allow" and verdict.may_write else action
-    return action
-
-
 class SandboxedCall:
     """Make one with `open`. Call `close` in the end, which leaves a kept job running."""
 

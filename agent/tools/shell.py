@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
@@ -18,8 +18,10 @@ from . import prompts
 from .live_output import LiveOutput
 from .passes import without_passes
 from .patching import IN_SHELL, ApplyPatch, PatchArguments
-from .sandboxed import SandboxedCall
 from .tool import Arguments, Call, Result, Tool, TypedTool
+
+if TYPE_CHECKING:
+    from .sandboxed import SandboxedCall
 
 # Long enough to catch a command that fails at once, so the model need not come back to look.
 _FIRST_LOOK = 0.3
@@ -65,6 +67,8 @@ class RunShell(TypedTool[ShellArguments]):
         assert isinstance(call.action, RunCommand)
         if call.action.where not in ("sandbox", "writing"):
             return await self._run(args, call, call.action.command, None)
+        from .sandboxed import SandboxedCall
+
         sandboxed = await SandboxedCall.open(call, call.action)
         try:
             return await self._run(args, call, call.action.command, sandboxed)
@@ -75,7 +79,7 @@ class RunShell(TypedTool[ShellArguments]):
             await finish(sandboxed.close())
 
     async def _run(
-        self, args: ShellArguments, call: Call, command: str, sandboxed: SandboxedCall | None
+        self, args: ShellArguments, call: Call, command: str, sandboxed: "SandboxedCall | None"
     ) -> Result:
         assert isinstance(call.action, RunCommand)
         ctx = call.ctx
@@ -174,7 +178,7 @@ async def _asks_before_exit(job: Job) -> bool:
 
 
 async def _stopped(
-    job: Job, call: Call, ending: str, summary: str, sandboxed: SandboxedCall | None
+    job: Job, call: Call, ending: str, summary: str, sandboxed: "SandboxedCall | None"
 ) -> Result:
     await job.stop()
     await _learn_secrets(job, call, sandboxed)
@@ -193,11 +197,11 @@ def unread_output(job: Job, call: Call, typed: str = "") -> str:
     return ctx.outputs.clip(ctx.services.keys.redact(text, revealed), room, revealed)
 
 
-def _writes_files(call: Call, sandboxed: SandboxedCall | None) -> bool:
+def _writes_files(call: Call, sandboxed: "SandboxedCall | None") -> bool:
     return call.may_write and not (sandboxed and sandboxed.is_rehearsal)
 
 
-async def _stop_and_keep(job: Job, call: Call, sandboxed: SandboxedCall | None) -> None:
+async def _stop_and_keep(job: Job, call: Call, sandboxed: "SandboxedCall | None") -> None:
     await job.stop()
     if job.capture.text():
         if not job.number:
@@ -205,7 +209,7 @@ async def _stop_and_keep(job: Job, call: Call, sandboxed: SandboxedCall | None) 
         call.so_far.output = job.capture.text().rstrip()
 
 
-async def _learn_secrets(job: Job, call: Call, sandboxed: SandboxedCall | None) -> None:
+async def _learn_secrets(job: Job, call: Call, sandboxed: "SandboxedCall | None") -> None:
     if sandboxed:
         await sandboxed.collect()
     await call.ctx.secrets.after(_writes_files(call, sandboxed))
@@ -231,7 +235,7 @@ async def _folded(result: Result, job: Job, ctx: SessionContext, limit: int) -> 
     return replace(result, text=text, detail=result.text)
 
 
-async def _kept(job: Job, call: Call, start: str, sandboxed: SandboxedCall | None) -> Result:
+async def _kept(job: Job, call: Call, start: str, sandboxed: "SandboxedCall | None") -> Result:
     await call.ctx.secrets.after(_writes_files(call, sandboxed))
     call.ctx.jobs.keep(job)
     group = f" (process group {job.process.pid})" if job.process.pid else ""

@@ -15,7 +15,7 @@ from ..protocol.errors import ToolError
 from ..protocol.messages import Attachment, ChangedFile, Json, ToolCall, ToolMessage, ToolStatus
 from ..protocol.text import one_line
 from ..state.context import SessionContext
-from .arguments import compact_schema, explain_invalid, from_text
+from .arguments import explain_invalid, from_text, plain_schema
 
 
 class Arguments(BaseModel):
@@ -246,4 +246,4 @@ def target_of(given: Json) -> str:
 
 @cache
 def _schema_of(arguments: type[Arguments]) -> Json:
-    return compact_schema(arguments.model_json_schema(), is_terse=True)
+    return plain_schema(arguments)

@@ -16,7 +16,7 @@ from ..state.context import SessionContext
 from ..system.keys import REDACTED
 from ..system.user_shell import expansions
 from .outcome import as_result, audit, interrupted
-from .sandboxed import placed
+from .placing import placed
 from .shell import RunShell, ShellArguments
 from .tool import Call, Result
 

@@ -1,16 +1,33 @@
 """`transom`: reads the command line, picks a way in, and turns errors into exit statuses."""
 
+import atexit
 import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from ...agent.protocol.errors import SettingsError, TransomError
 from .. import BAD_USAGE, FAILED, INTERRUPTED, complain, settle_memory
 from ..compat import lazy_sdk_types
 from . import options as command_line
+
+
+def program() -> None:
+    """The command. It ends without freeing its objects one by one."""
+    status: list[int] = []
+
+    def leave() -> None:
+        with suppress(OSError, ValueError, AttributeError):  # a stream may be closed, or missing
+            sys.stdout.flush()
+            sys.stderr.flush()
+        if status:
+            os._exit(status[0])
+
+    atexit.register(leave)  # the first to be registered is the last to run
+    status.append(main())
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -52,10 +69,13 @@ def _run(argv: Sequence[str]) -> int:
         from .headless import run_headless
 
         return run_headless(options)
-    _import_textual()
-    from ..tui.app import run_interactive
+    from ..early_input import taking_keys
 
-    return run_interactive(options)
+    with taking_keys():
+        _import_textual()
+        from ..tui.app import run_interactive
+
+        return run_interactive(options)
 
 
 def _import_textual() -> None:

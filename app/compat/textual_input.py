@@ -14,6 +14,8 @@ from textual.constants import ESCAPE_DELAY
 from textual.drivers.linux_driver import LinuxDriver
 from textual.message import Message
 
+from ..early_input import ENTER_SCREEN, EarlyInput
+
 _LATE_INPUT_SECONDS = 0.1
 
 
@@ -33,11 +35,28 @@ class TerminalDriver(LinuxDriver):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)  # pyright: ignore[reportUnknownMemberType]
         self.exit_event = self._leaving = _SelectableEvent()
+        self._typed_ahead, self._is_on_screen = b"", False
+
+    def start_application_mode(self) -> None:
+        if early := EarlyInput.current:
+            self._typed_ahead, self._is_on_screen = early.hand_over(), True
+        super().start_application_mode()
+        if early:
+            self.attrs_before, self._is_on_screen = early.modes, False
+
+    def write(self, data: str) -> None:
+        # Entering again would clear the draft, and lose the place of the shell's cursor.
+        if not (self._is_on_screen and data == ENTER_SCREEN):
+            super().write(data)
 
     def run_input_thread(self) -> None:
         parser, decoder = XTermParser(), codecs.getincrementaldecoder("utf-8")("replace")
         wake_up = self._leaving.descriptor
         sources, timeout = [self.fileno, wake_up], None
+        ahead, self._typed_ahead = self._typed_ahead, b""
+        if text := decoder.decode(ahead):
+            self._send(parser.feed(text))
+            timeout = ESCAPE_DELAY
         while not self._leaving.is_set():
             ready = select.select(sources, [], [], timeout)[0]
             if not ready:  # nothing followed, so a lone escape was the key

@@ -1,8 +1,9 @@
 import json
 import subprocess
 import sys
+import termios
 
-from support.terminal import transom
+from support.terminal import Terminal, transom
 from transom.agent.testing import ScriptedServer
 
 FIRST_PAINT = """
@@ -75,3 +76,50 @@ def test_a_headless_run_builds_few_of_the_sdks_types(workspace):
     answer, count, has_screen = done.stdout.split()
     assert (answer, has_screen) == ("hello", "False")
     assert int(count) < 200
+
+
+HELD = """
+import os, sys, time
+from transom.app import cli
+def hold(load=cli._import_textual):
+    while not os.path.exists("go"):
+        time.sleep(0.01)
+    load() if open("go").read() else 1 / 0
+cli._import_textual = hold
+cli.program()
+"""
+
+
+def held_before_textual(workspace, monkeypatch, server):
+    monkeypatch.setattr("support.terminal.TRANSOM", (sys.executable, "-P", "-c", HELD))
+    terminal = Terminal(workspace, server=server)
+    terminal.wait("starting")
+    return terminal
+
+
+def is_cooked(terminal):
+    return bool(termios.tcgetattr(terminal._master)[3] & termios.ICANON)
+
+
+def test_what_is_typed_while_it_loads_is_shown_and_then_sent(workspace, monkeypatch):
+    with (
+        ScriptedServer("Got it.") as server,
+        held_before_textual(workspace, monkeypatch, server) as terminal,
+    ):
+        terminal.send("héx\x7fllo \x1b[200~a\rb\x1b[201~")
+        terminal.wait("> héllo a⏎b")
+        terminal.send("\rnext")
+        (workspace / "go~").write_text("on")
+        (workspace / "go~").rename(workspace / "go")
+        terminal.wait(lambda: "Got it." in terminal.text and "> next" in terminal.text)
+        terminal.send("\x11")
+        assert terminal.exit_status() == 0 and is_cooked(terminal)
+    assert server.requests[0]["messages"][-1]["content"] == "héllo a\nb"
+    assert terminal.raw.count(b"\x1b[?1049h") == terminal.raw.count(b"\x1b[?1049l") == 1
+
+
+def test_a_start_that_fails_gives_the_terminal_back(workspace, monkeypatch):
+    with held_before_textual(workspace, monkeypatch, None) as terminal:
+        (workspace / "go").touch()
+        assert terminal.exit_status() == 1 and is_cooked(terminal)
+    assert b"ZeroDivisionError" in terminal.raw.partition(b"\x1b[?1049l")[2]

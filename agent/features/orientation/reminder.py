@@ -7,7 +7,7 @@ from ...gate.actions import RunCommand
 from ...protocol.messages import ToolMessage
 from ...protocol.text import listed
 from ...state.context import SessionContext
-from ...tools.sandboxed import placed
+from ...tools.placing import placed
 from . import facts
 
 _REMINDED = "orientation.reminded"

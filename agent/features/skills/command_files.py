@@ -6,7 +6,7 @@ from ...gate.actions import RunCommand
 from ...gate.gate import Refused
 from ...interop.prompts import INLINE_COMMAND, Arguments, with_variables
 from ...state.context import SessionContext
-from ...tools.sandboxed import placed
+from ...tools.placing import placed
 from ...tools.user_command import run_user_command
 from .library import Skill
 from .prompt import variables

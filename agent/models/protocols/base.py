@@ -25,6 +25,8 @@ from .reply import ReplyBuilder
 from .sse import payloads
 from .tool_schemas import Dialect, FittedTools
 
+_LAST_REPLY_SECONDS = 0.1
+"""A run that ends with this reply is over by then, and has no use for the model's facts."""
 _DRAIN_SECONDS = 0.05
 _PING_TIMEOUTS = 20
 """How many timeouts long a stream may send nothing but pings."""
@@ -82,10 +84,10 @@ class HttpProvider(ABC):
     def has_asked(self) -> bool:
         return self._discovery is not None
 
-    def learn(self) -> asyncio.Task[None]:
+    def learn(self, after: float = 0) -> asyncio.Task[None]:
         """Ask the server about this model, in the background."""
         if self._discovery is None or self._discovery.done():
-            self._discovery = asyncio.create_task(self._learn())
+            self._discovery = asyncio.create_task(self._learn(after))
         return self._discovery
 
     async def complete(self, request: Request, emit: Emit) -> AssistantMessage:
@@ -220,7 +222,7 @@ class HttpProvider(ABC):
             raise
         # Only now: nothing may delay the first request, and a local model is loaded by it.
         if not self._replied and not layered(self._overrides).context_window:
-            self.learn()
+            self.learn(after=0 if message.calls else _LAST_REPLY_SECONDS)
         self._replied = True
         return replace(message, cost=spent.cost)
 
@@ -329,7 +331,8 @@ class HttpProvider(ABC):
             refused["cache"] = "none"
         return layered([*self._catalogued, self._discovered, *self._overrides, Profile(**refused)])
 
-    async def _learn(self) -> None:
+    async def _learn(self, after: float) -> None:
+        await asyncio.sleep(after)
         from ..discovery import describe
 
         self._discovered = layered([self._discovered, await describe(self.connection, self.model)])
