@@ -220,23 +220,25 @@ class SkillManager:
         def others() -> list[Path]:
             return [Path(path) for path in library.watched() if path not in apart]
 
-        async def follow(watching: AsyncGenerator[set[Path], None]) -> None:
+        async def follow(watching: AsyncGenerator[set[Path], None], *, is_apart: bool) -> None:
             async with aclosing(watching) as saves:
                 async for paths in saves:
                     changed = {str(path) for path in paths}
                     if lost := apart & changed:  # it may be another folder now
                         apart.difference_update(lost)
                         replan.set()
-                    is_placed = changed and all(map(library.holds, changed))
+                    is_placed = all(map(library.holds, changed)) if changed else not is_apart
+                    if is_placed and not changed:  # watching began anew, as after each new skill
+                        changed = {str(path) for path in others()}
                     await self.refresh(0 if is_placed else None, changed)
                     self.plugin.spawn(self.sync_workers())  # an import must not hold up the pane
 
         replan = asyncio.Event()
         async with asyncio.TaskGroup() as tasks:
             if apart:
-                tasks.create_task(follow(changes_in(tuple(apart))))
+                tasks.create_task(follow(changes_in(tuple(apart)), is_apart=True))
             while True:
-                following = tasks.create_task(follow(changes(others)))
+                following = tasks.create_task(follow(changes(others), is_apart=False))
                 await replan.wait()
                 replan.clear()
                 following.cancel()
