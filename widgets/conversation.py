@@ -1,6 +1,6 @@
 """The Conversation pane: prompts, answers, and what was done between them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import ClassVar
 
@@ -152,6 +152,13 @@ class Conversation(FindView):
             case _:
                 self._tracker.handle(event)
 
+    def handle_earlier(self, past: Iterable[events.Event]) -> None:
+        """Show, above all else, what came before."""
+        earlier = Conversation()
+        for event in past:
+            earlier.handle(event)
+        self.prepend(earlier.document.blocks)
+
     def add_markdown(self, text: str) -> None:
         self.append(Markdown(text, what="the text"))
 
@@ -184,7 +191,12 @@ class Conversation(FindView):
         self._trace_of: dict[Call, Trace] = {}
 
     def _answers(self) -> Iterator[Block]:
-        return (block for block in reversed(self.document.blocks) if block.what == "the answer")
+        """Newest first."""
+        seen = 0
+        while (unseen := len(self.document.blocks) - seen) or self.read_earlier(False):
+            blocks = reversed(self.document.blocks[:unseen])
+            yield from (block for block in blocks if block.what == "the answer")
+            seen += unseen
 
     def _copy(self, stop: Stop | None, wanted: str) -> None:
         if stop:

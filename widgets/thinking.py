@@ -1,6 +1,6 @@
 """The Thinking pane: the model's reasoning, under a heading for each turn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 from rich.cells import cell_len
@@ -74,6 +74,14 @@ class Thinking(BlockView):
             case _:
                 pass
 
+    def handle_earlier(self, past: Iterable[events.Event]) -> None:
+        """Show, above all else, what came before."""
+        earlier = Thinking()
+        for event in past if self.keep else ():
+            earlier.handle(event)
+        self._headings[:0] = earlier._headings
+        self.prepend(earlier.document.blocks)
+
     def append(self, block: Block) -> None:
         if self._unheaded:
             self._headings.append(Heading(self._unheaded))
@@ -86,6 +94,9 @@ class Thinking(BlockView):
         super().clear()
 
     def action_turn(self, direction: int) -> None:
+        while direction < 0 and not (self._headings and self._headings[0].position < self.top):
+            if not self.read_earlier(False):
+                break
         if not self.window:
             return
         top = self.window[0][0]

@@ -1,5 +1,6 @@
 """The Tools pane: one line for each call, which opens to its arguments and output."""
 
+from collections.abc import Iterable
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -86,6 +87,14 @@ class Tools(CursorView):
                 self._follow_team()
             case _:
                 self._tracker.handle(event)
+
+    def handle_earlier(self, past: Iterable[events.Event]) -> None:
+        """Show, above all else, what came before."""
+        earlier = Tools()
+        earlier.always_open = self._always_open
+        for event in past:
+            earlier.handle(event)
+        self.prepend(earlier.document.blocks)
 
     def clear(self) -> None:
         self._tracker = Tracker(self._add_call, self.changed)

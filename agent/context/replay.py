@@ -6,7 +6,9 @@ from ..protocol import events
 from ..protocol.events import Event
 from ..protocol.messages import Json, ToolMessage
 from ..store.log import Entry
-from .history import result_from
+from .replayed import result_from
+
+_PAGE_ENTRIES, _MOST_PAGE_ENTRIES = 300, 1_500
 
 
 def finished(result: ToolMessage) -> events.ToolFinished:
@@ -26,8 +28,22 @@ def finished(result: ToolMessage) -> events.ToolFinished:
     )
 
 
-def replay(entries: Iterable[Entry]) -> Iterator[Event]:
-    turn = 0
+def pages(newest_first: Iterable[Entry], turns: int) -> Iterator[list[Event]]:
+    """Newest first. A page holds whole turns, or whole steps of a very long one."""
+    page: list[Entry] = []
+    for entry in newest_first:
+        between_turns = len(page) >= _PAGE_ENTRIES and entry.kind == "turn_end"
+        if between_turns or (len(page) >= _MOST_PAGE_ENTRIES and page[-1].kind == "reply"):
+            yield list(replay(reversed(page), turns))
+            page = []
+        page.append(entry)
+        turns -= entry.kind == "prompt"
+    if page:
+        yield list(replay(reversed(page), turns))
+
+
+def replay(entries: Iterable[Entry], turn: int = 0) -> Iterator[Event]:
+    """`turn`: how many turns began before these entries."""
     arguments: dict[str, str] = {}
     opening: list[Event] = []
     for entry in entries:

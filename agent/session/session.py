@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from typing import Any, TypeVar
 
-from ..context.replay import replay
+from ..context.replay import pages, replay
 from ..plugins.api import Plugin
 from ..plugins.loaded import LoadedPlugin
 from ..plugins.registry import Registry, SlashCommand, StartTurn, run_hooks, run_hooks_safely
@@ -154,8 +154,11 @@ class Session:
 
     def past(self, head: int | None = None) -> Iterator[Event]:
         """The stored conversation, or that up to an entry, as the events that once showed it."""
-        history = self.ctx.history
-        return replay(history.log.branch(head) if head else history.stored_entries())
+        return replay(self.ctx.history.log.branch(head))
+
+    def past_pages(self) -> Iterator[list[Event]]:
+        """`past` a page at a time, from its end. A page is read from disk when it is asked for."""
+        return pages(self.ctx.history.log.branch_backwards(), self.turns)
 
     def events(self) -> Subscription:
         """The present state, then every event from now on."""

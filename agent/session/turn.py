@@ -197,7 +197,7 @@ class Turn:
                 if status == "interrupted":
                     history.note("The user interrupted your last turn.")
                 history.record("turn_end", status=status, reason=reason)
-                await asyncio.to_thread(history.log.sync)
+                await asyncio.to_thread(history.sync)
         except SessionError as error:
             status, reason, history.in_turn = "failed", str(error), False
         self.failed = status in ("failed", "paused")

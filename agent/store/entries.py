@@ -1,7 +1,7 @@
 """A log's lines, and what makes one damaged. docs/internals/formats.md gives the format."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import NoneType
@@ -23,6 +23,9 @@ from ..protocol.text import valid_unicode
 
 FORMAT = "transom-session"
 VERSION = 1
+UNREADABLE = (ValueError, TypeError, LookupError, OverflowError, RecursionError)
+OpenCalls = dict[int | None, tuple[str, ...]]
+"""By an entry's id, the calls that still have no result after it."""
 
 _Shape = dict[str, type | tuple[type, ...]]
 _COST = (int, float, NoneType)
@@ -109,22 +112,33 @@ def parse_header(line: bytes, path: Path) -> Json:
     return header
 
 
-def parse_entries(lines: list[bytes], path: Path) -> Iterator[Entry]:
-    """The lines after the header, up to the first that is unreadable or cannot have happened."""
-    waiting: dict[int | None, tuple[str, ...]] = {None: ()}  # after each entry, the open calls
+def parse_entry(line: bytes, text_only: Container[str] = ()) -> Entry:
+    """Raises one of `UNREADABLE`. `text_only`: the ids of the replies and results before it."""
+    row = from_json(line)  # several times quicker than `json`, and resuming waits
+    _check_shape(row, _ROW)
+    entry = Entry(**row)
+    _check_data(entry.kind, entry.data, text_only)
+    return entry
+
+
+def parse_entries(
+    lines: list[bytes], path: Path, waiting: OpenCalls | None = None
+) -> Iterator[Entry]:
+    """The lines after the header, up to the first that is unreadable or cannot have happened.
+
+    To begin further on, give `waiting` for the entry before. It is filled in for the rest.
+    """
+    waiting = waiting or {None: ()}
     text_only: set[str] = set()  # the ids of replies and results
     for number, line in enumerate(lines, 2):
         try:
-            row = from_json(line)  # several times quicker than `json`, and resuming waits
-            _check_shape(row, _ROW)
-            entry = Entry(**row)
+            entry = parse_entry(line, text_only)
             if entry.id in waiting:
                 raise ValueError
-            _check_data(entry.kind, entry.data, text_only)
             if entry.kind in ("reply", "result"):
                 text_only.add(str(entry.id))
             waiting[entry.id] = _open_calls(entry, waiting[entry.parent])
-        except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
+        except UNREADABLE:
             raise Damaged(path, number) from None
         yield entry
 
@@ -148,7 +162,7 @@ def _check_all(values: Iterable[object], kind: type | tuple[type, ...]) -> None:
         raise TypeError
 
 
-def _check_data(kind: str, data: Json, text_only: set[str]) -> None:
+def _check_data(kind: str, data: Json, text_only: Container[str]) -> None:
     """All that reading the history relies on, so that the damage has a line and can be cut off."""
     _check_shape(data, _SHAPES.get(kind, {}))
     for key, expected in _OPTIONAL.get(kind, {}).items():

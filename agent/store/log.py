@@ -4,20 +4,36 @@ import json
 import os
 import secrets
 import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from ..protocol.errors import SessionError
 from ..protocol.messages import Json
 from ..protocol.text import moment
 from ..system.lock import try_lock
-from .entries import FORMAT, VERSION, Entry, branch_to, header_line, parse_entries, parse_header
+from . import snapshot
+from .entries import (
+    FORMAT,
+    UNREADABLE,
+    VERSION,
+    Entry,
+    branch_to,
+    header_line,
+    parse_entries,
+    parse_entry,
+    parse_header,
+)
+from .reading import lines_backwards, read_log
 
 LOG_NAME = "log.jsonl"
 WORKSPACE_NAME = "workspace"
 """A second copy of the header's workspace, by which a damaged session is still found."""
 UNATTENDED_NAME = "unattended"
 """A file that marks a session which no person has had open."""
+SNAPSHOT_BYTES = 400_000
+"""A snapshot is taken once a resume would parse this much, which is about 20 ms."""
 _LOCK_SECONDS = 0.04
 """Enough to wait out `held`, which takes the lock for an instant."""
 _HOLDER, _REQUEST = "holder", "yield"
@@ -39,6 +55,9 @@ class SessionLog:
         self._head: int | None = None
         self._next_id = 1
         self._failure = ""
+        self._opened_at: snapshot.Mark | None = None
+        self._past_snapshot = 0
+        """The bytes that a resume would have to parse."""
 
     @classmethod
     def create(cls, home: Path, workspace: Path, *, attended: bool = True) -> "SessionLog":
@@ -49,7 +68,10 @@ class SessionLog:
 
     @classmethod
     def open(cls, folder: Path, *, attended: bool = True) -> tuple["SessionLog", list[Entry]]:
-        """Lock a stored session; also gives the entries from its root to its newest."""
+        """Lock a stored session; also gives the entries from its root to its newest.
+
+        In a long session the first of them is a `Snapshot`, which stands for most.
+        """
         log = cls(folder, {}, attended=attended)
         try:
             return log, log._load()
@@ -82,6 +104,8 @@ class SessionLog:
             raise SessionError(self._failure)
         entry = Entry(self._next_id, parent, round(time.time(), 3), kind, data)
         line = entry.line()
+        # A branch may begin before the snapshot, which is then of no use.
+        self._past_snapshot += len(line) if parent == self._head else SNAPSHOT_BYTES
         try:
             if self._descriptor is None:
                 self.make_folder()
@@ -125,6 +149,33 @@ class SessionLog:
         head = head or self._head
         return branch_to(self.entries(), head)
 
+    def branch_backwards(self) -> Iterator[Entry]:
+        """From the newest entry to the root. Each is read from disk when it is asked for."""
+        wanted = self._head
+        with suppress(OSError, *UNREADABLE):
+            lines = islice(lines_backwards(self.path), 1, None)  # the first is empty, or torn
+            while wanted is not None and (line := next(lines, None)):
+                if (entry := parse_entry(line)).id == wanted:
+                    wanted = entry.parent
+                    yield entry
+        if wanted is not None:  # the file has changed under us, and this says how
+            yield from reversed(self.branch(wanted))
+
+    def snapshot_as_opened(self, state: Callable[[], Json]) -> None:
+        """If opening was slow, keep the state that the entries from `open` replay to."""
+        if self._opened_at and self._past_snapshot >= SNAPSHOT_BYTES:
+            snapshot.save(self.folder, self._opened_at, state())
+            self._past_snapshot = 0
+        self._opened_at = None
+
+    def renew_snapshot(self, replay: Callable[[list[Entry]], Json]) -> None:
+        """If much is new, replay it from disk as a resume would, and keep the state. It blocks."""
+        if self._past_snapshot >= SNAPSHOT_BYTES and not self._failure:
+            self._past_snapshot = 0
+            with suppress(OSError, SessionError):  # the next resume reports it
+                reading = read_log(self.path)
+                snapshot.save(self.folder, reading.end, replay(reading.branch))
+
     def _fail(self, error: OSError) -> SessionError:
         # Half a line may be on disk; writing after it would bury the damage mid-file.
         self._failure = (
@@ -144,16 +195,17 @@ class SessionLog:
 
     def _load(self) -> list[Entry]:
         self._descriptor = self._lock()
-        data = self.path.read_bytes()
-        entries = self._parse(data)
+        reading = read_log(self.path)
         if self._attended:
             (self.folder / UNATTENDED_NAME).unlink(missing_ok=True)
-        if torn := data[data.rfind(b"\n") + 1 :]:
+        if reading.torn:
             self.set_aside = self.folder / f"torn-{time.time_ns()}.txt"
-            self.set_aside.write_bytes(torn)
-            os.ftruncate(self._descriptor, len(data) - len(torn))
-        self._head, self._next_id = next(reversed(entries), None), max(entries, default=0) + 1
-        return branch_to(entries, self._head)
+            self.set_aside.write_bytes(reading.torn)
+            os.ftruncate(self._descriptor, reading.end.size)
+        self.header, self._next_id = reading.header, reading.end.highest_id + 1
+        self._head = reading.branch[-1].id if reading.branch else None
+        self._opened_at, self._past_snapshot = reading.end, reading.parsed_bytes
+        return reading.branch
 
     def _parse(self, data: bytes) -> dict[int, Entry]:
         lines = data.split(b"\n")[:-1]

@@ -5,8 +5,9 @@ import secrets
 import time
 from dataclasses import asdict, replace
 
-from ..context.history import AS_DATA, result_from
+from ..context.history import AS_DATA
 from ..context.replay import finished
+from ..context.replayed import result_from
 from ..gate.actions import Decision, RunCommand
 from ..gate.gate import Refused
 from ..protocol.errors import ToolError

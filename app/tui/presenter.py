@@ -1,9 +1,10 @@
 """Fits the main screen to whichever session is open, and greets the user."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from ...agent.protocol.errors import SettingsError
+from ...agent.protocol.errors import SessionError, SettingsError
 from ...agent.protocol.events import Event, Rewound, TurnFinished
 from ...widgets.arrangement import CONVERSATION
 from ...widgets.compat import keymap_of
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from ...agent.session.session import Session
     from ...agent.settings.schema import ScreenSettings
 
+_BLOCKS_AT_FIRST = 60
+"""Enough to fill a tall screen."""
 _WELCOME = """\
 ## Transom
 
@@ -38,6 +41,10 @@ class SessionPresenter:
     def __init__(self, screen: MainScreen) -> None:
         self._screen, self._client = screen, screen.client
         self._transcripts = (screen.conversation, screen.thinking, screen.tools)
+        self._earlier: Iterator[list[Event]] = iter(())
+        """The pages of the past that are not shown yet, newest first."""
+        for view in self._transcripts:
+            view.read_earlier = self._read_earlier
 
     def opened(self, runtime: "Runtime", session: "Session") -> None:
         from ...agent.files.walk import walk_files
@@ -52,7 +59,11 @@ class SessionPresenter:
             runtime.on_settings(lambda: self._apply(runtime.settings.ui))
         self._clear()
         self._apply(runtime.settings.ui)
-        self._replay(session.past())
+        self._earlier = session.past_pages()
+        self._replay(next(self._earlier, ()))
+        while len(screen.conversation.document.blocks) < _BLOCKS_AT_FIRST:
+            if not self._read_earlier(everything=False):
+                break
         screen.attempt(self._greet(runtime))
 
     def handle(self, event: Event) -> None:
@@ -61,7 +72,20 @@ class SessionPresenter:
             self._replay(self._client.session.past(event.entry))
         self._screen.handle(event)
 
+    def _read_earlier(self, everything: bool) -> bool:
+        try:
+            pages = list(islice(self._earlier, None if everything else 1))
+        except SessionError as error:
+            self._screen.tell(str(error), "error")
+            return False
+        if pages:
+            for view in self._transcripts:
+                view.handle_earlier(chain.from_iterable(reversed(pages)))
+            self._screen.panes.fit()
+        return bool(pages)
+
     def _clear(self) -> None:
+        self._earlier = iter(())
         for view in self._transcripts:
             view.clear()
 

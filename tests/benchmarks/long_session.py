@@ -16,7 +16,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from support.kernel import call, running
-from support.terminal import Terminal
+from support.terminal import Terminal, transom
+from transom.agent.store.sessions import last_session
 from transom.agent.testing import Reply, ScriptedServer
 
 ANSWER = "## Step {0}\n\nSome **bold** prose, with `code`.\n\n```python\nx = {0}\n```\n\nEND{0}."
@@ -44,13 +45,26 @@ def until_drawn(terminal, act):
     return 1000 * (last - began)
 
 
+def until_resumed(terminal, marker, began):
+    while marker not in terminal.raw:
+        assert time.perf_counter() - began < 30, "the last answer was never drawn"
+        terminal.read(emulate=False)
+    return 1000 * (time.perf_counter() - began)
+
+
 def measure(workspace, marker, server, samples):
+    snapshot = last_session(Path(os.environ["TRANSOM_HOME"]), workspace).folder / "snapshot"
+    snapshot.unlink(missing_ok=True)
     began = time.perf_counter()
     with Terminal(workspace, "-c", server=server, size=(160, 48)) as terminal:
-        while marker not in terminal.raw:
-            assert time.perf_counter() - began < 30, "the last answer was never drawn"
-            terminal.read(emulate=False)
-        samples["resume"].append(1000 * (time.perf_counter() - began))
+        samples["resume without a snapshot"].append(until_resumed(terminal, marker, began))
+    began = time.perf_counter()
+    server.add(*[marker.decode()] * 2)  # one may go to a compaction
+    assert marker.decode() in transom(workspace, "-c", "-p", "Again", server=server).stdout
+    samples["a turn with -c -p"].append(1000 * (time.perf_counter() - began))
+    began = time.perf_counter()
+    with Terminal(workspace, "-c", server=server, size=(160, 48)) as terminal:
+        samples["resume"].append(until_resumed(terminal, marker, began))
         while time.perf_counter() - began < 4:  # background imports finish
             terminal.read(emulate=False)
         for key in "abc":

@@ -68,7 +68,10 @@ class CursorView(BlockView):
             self.reveal(*stop.extent())
 
     def action_move(self, direction: int) -> None:
-        if stop := next(self._stops_beyond(direction), None):
+        while not (stop := next(self._stops_beyond(direction), None)) and direction < 0:
+            if not self.read_earlier(False):
+                break
+        if stop:
             self.choose(stop)
         else:
             self.action_bottom() if direction > 0 else self.action_top()

@@ -19,6 +19,10 @@ class Position(NamedTuple):
     part: int = 0
     line: int = 0
 
+    def below(self, blocks: int) -> "Position":
+        """Where it is once that many blocks were put above it."""
+        return self._replace(block=self.block + blocks)
+
 
 Placed = tuple[Position, Line]
 
@@ -39,6 +43,12 @@ class Document:
     def append(self, block: Block) -> None:
         block.index = len(self.blocks)
         self.blocks.append(block)
+
+    def prepend(self, blocks: list[Block]) -> None:
+        self.blocks[:0] = blocks
+        for index, block in enumerate(self.blocks):
+            block.index = index
+        self._weight_above = [0]
 
     def remove(self, block: Block) -> None:
         self.reweigh(block)

@@ -78,6 +78,7 @@ class FindView(CursorView):
                         rows[y] = rows[y]._replace(marks=(*rows[y].marks, mark))
 
     def _find(self, query: str) -> None:
+        self.read_earlier(True)
         self._search = Search(self.document, query) if query else None
         self._search_is_stale = False
         self._show_match()
@@ -85,6 +86,7 @@ class FindView(CursorView):
     def _find_step(self, older: int) -> None:
         if self._search is None:
             return
+        self.read_earlier(True)
         if self._search_is_stale:
             match = self._search.current
             self._search, self._search_is_stale = Search(self.document, self._search.query), False

@@ -28,6 +28,14 @@ class BlockView(Viewport, can_focus=True):
     _selected: Selection | None = None
     _pressed: Point | None = None
 
+    def prepend(self, blocks: list[Block]) -> None:
+        def moved(point: Point) -> Point:
+            return point._replace(position=point.position.below(len(blocks)))
+
+        self._pressed = self._pressed and moved(self._pressed)
+        self._selected = self._selected and Selection(*map(moved, self._selected))
+        super().prepend(blocks)
+
     def discard(self, block: Block) -> None:
         self._selected = self._pressed = None
         super().discard(block)

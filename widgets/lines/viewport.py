@@ -1,6 +1,7 @@
 """Scrolls and paints a document of blocks."""
 
 import asyncio
+from collections.abc import Callable
 from itertools import islice
 from time import monotonic
 from typing import Any, ClassVar
@@ -48,6 +49,8 @@ class Viewport(Widget):
         """The lines on screen."""
         self.more_below = False
         self.top = Position(0)
+        self.read_earlier: Callable[[bool], bool] = lambda _everything: False
+        """Has older content prepended: some, or all. False if there is no more."""
         self._rows: list[Row] | None = None
         """None while nobody looks: changes then cost nothing until the next paint."""
         self._look: object = None
@@ -59,6 +62,13 @@ class Viewport(Widget):
 
     def append(self, block: Block) -> None:
         self.document.append(block)
+        self.changed()
+
+    def prepend(self, blocks: list[Block]) -> None:
+        """What is on screen stays where it is."""
+        self.document.prepend(blocks)
+        self.top = self.top.below(len(blocks))
+        self.window = [(position.below(len(blocks)), line) for position, line in self.window]
         self.changed()
 
     def discard(self, block: Block) -> None:
@@ -111,6 +121,9 @@ class Viewport(Widget):
         self.show_from(min(start, max(top, self.document.moved(end, -self.page_height))))
 
     def scroll_lines(self, lines: int) -> None:
+        while lines < 0 and self._is_near_top(self.page_height - lines):
+            if not self.read_earlier(False):
+                break
         if self.window and not (self.following and lines > 0):
             self.show_from(self.document.moved(self.window[0][0], lines))
 
@@ -121,6 +134,7 @@ class Viewport(Widget):
         self.scroll_lines(direction * max(1, self.page_height - 2))
 
     def action_top(self) -> None:
+        self.read_earlier(True)
         self.show_from(Position(0))
 
     def action_bottom(self) -> None:
@@ -134,6 +148,9 @@ class Viewport(Widget):
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
         event.stop()
         self.scroll_lines(WHEEL_LINES)
+
+    def _is_near_top(self, lines: int) -> bool:
+        return len(list(islice(self.document.backward(self.top), lines))) < lines
 
     def place_window(self) -> None:
         """Choose the lines to show. Painting does this, so call it only to know them sooner."""

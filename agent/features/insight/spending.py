@@ -78,7 +78,7 @@ def cache_breaks(ctx: SessionContext) -> list[CacheBreak]:
     found: list[CacheBreak] = []
     causes: list[str] = []
     turn, before = 0, None
-    for entry in ctx.history.stored_entries():
+    for entry in ctx.history.log.branch():
         turn += entry.kind == "prompt"
         if entry.kind == "cache_break":
             causes.append(entry.data["cause"])

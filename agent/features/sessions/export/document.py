@@ -7,7 +7,7 @@ from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 
-from ....context.history import result_from
+from ....context.replayed import result_from
 from ....gate.places import has_secret_name
 from ....protocol.errors import SessionError
 from ....protocol.text import valid_unicode

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic_core import from_json
 
-from ....context.history import reply_from, result_from
+from ....context.replayed import reply_from, result_from
 from ....protocol.errors import SessionError
 from ....protocol.messages import AssistantMessage, Attachment, Json, ToolMessage, Usage
 from ....protocol.text import counted, dollars, one_line
