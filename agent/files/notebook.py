@@ -73,15 +73,29 @@ class Notebook(TextFile):
         else:
             lead, trail = "\n  ", "\n "
         gap = text[self.cells[0].end : self.cells[1].start] if self.cells[1:] else f",{lead}"
-        unused, written = dict(enumerate(self.cells, 1)), list[str]()
-        for kind, number, source in self._parse(new_text):
-            old = unused.pop(number, None)
+        wanted, written = list(self._parse(new_text)), list[str]()
+        for (kind, _, source), old in zip(wanted, self._origins(wanted), strict=True):
             if old and old.kind == kind:
                 written.append(self._with_source(old, source))
             else:
                 written.append(self._new_cell(kind, source, old, lead))
         cells = f"[{lead}{gap.join(written)}{trail}]" if written else "[]"
         return self.file.encode(text[:start] + cells + text[end:])
+
+    def _origins(self, wanted: list[tuple[str, int, str]]) -> list[_Cell | None]:
+        """The cell that each one was. Its source tells more than its number: models renumber."""
+        unused = dict(enumerate(self.cells, 1))
+        found: list[_Cell | None] = [
+            unused.pop(n) if n in unused and unused[n].source == source else None
+            for _, n, source in wanted
+        ]
+        by_source: dict[str, list[int]] = {}
+        for number, cell in reversed(unused.items()):
+            by_source.setdefault(cell.source, []).append(number)
+        for at, (_, _, source) in enumerate(wanted):
+            if not found[at] and source and by_source.get(source):
+                found[at] = unused.pop(by_source[source].pop())
+        return [old or unused.pop(n, None) for old, (_, n, _) in zip(found, wanted, strict=True)]
 
     def _parse(self, text: str) -> Iterator[tuple[str, int, str]]:
         before, *parts = re.split(f"(?m)^{self.mark} {_HEADING}", text)

@@ -1,8 +1,11 @@
 """The `*** Begin Patch` format: reading a patch, and applying one file's hunks to a text."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import accumulate, islice
 from typing import Literal
 
 from ..protocol.approvals import split_lines
@@ -122,15 +125,16 @@ def apply_hunks(text: str, hunks: Sequence[Hunk], name: str, *, may_quote: bool 
     """Each hunk is looked for after the one before. All else keeps its characters."""
     lines = split_lines(text)
     bodies = [body_of(line) for line in lines]
-    forms: dict[Callable[[str], str], list[str]] = {}
+    indexed = cache(partial(_Index, bodies))
 
     def places(hunk: Hunk, start: int) -> list[int]:
-        for form in _TOLERANCES:
-            if form not in forms:
-                forms[form] = [*map(form, bodies)]
-            found = list(_occurrences(forms[form], [*map(form, hunk.old)], start))
+        """The first two are enough to tell a hunk that is ambiguous."""
+        for index in map(indexed, _TOLERANCES):
             if hunk.at_end:
-                found = [at for at in found[-1:] if not any(bodies[at + len(hunk.old) :])]
+                last = next((n for n in reversed(range(len(bodies))) if bodies[n]), 0)
+                found = [*index.places(hunk.old, max(start, last + 1 - len(hunk.old)))][-1:]
+            else:
+                found = [*islice(index.places(hunk.old, start), 2)]
             if found:
                 return found
         return []
@@ -142,11 +146,14 @@ def apply_hunks(text: str, hunks: Sequence[Hunk], name: str, *, may_quote: bool 
     found: list[list[int]] = []
     done = 0
     for index, hunk in enumerate(hunks):
-        if not (starts := _after_anchors(bodies, hunk.anchors, done)):
+        marks = _anchored(indexed(plain_form), hunk.anchors, done) if hunk.anchors else [done]
+        if not (starts := [max(at, done) for at in marks]):
             raise failure(index, f"the line after `@@` is not in the file: {hunk.anchors[-1]}")
         if not hunk.old:
             is_anchored = hunk.anchors and not hunk.at_end
-            found.append([starts[0] + 1 if is_anchored else len(lines)])
+            if is_anchored and marks[0] + 1 < done:
+                raise failure(index, "its `@@` is above the hunk before. Give it lines of context.")
+            found.append([marks[0] + 1 if is_anchored else len(lines)])
         elif each := next(filter(None, (places(hunk, start) for start in starts)), None):
             found.append(each[:1] if hunk.anchors else each)
         elif earlier := places(hunk, 0):
@@ -159,7 +166,10 @@ def apply_hunks(text: str, hunks: Sequence[Hunk], name: str, *, may_quote: bool 
     parts: list[str] = []
     done = 0
     for index, (hunk, (at, *others)) in enumerate(zip(hunks, found, strict=True)):
-        size, following = len(hunk.old), found[index + 1][0] if found[index + 1 :] else len(lines)
+        size, following = (
+            len(hunk.old),
+            found[index + 1][0] if index + 1 < len(found) else len(lines),
+        )
         if hunk.old != hunk.new and others and others[0] + size <= following:
             problem = f"it fits at line {at + 1} and at line {others[0] + 1}."
             raise failure(index, f"{problem} Give more context, or its function after `@@`.")
@@ -168,33 +178,46 @@ def apply_hunks(text: str, hunks: Sequence[Hunk], name: str, *, may_quote: bool 
     return "".join([*parts, *lines[done:]])
 
 
-def _occurrences(lines: list[str], wanted: list[str], start: int) -> Iterator[int]:
-    for at in range(start, len(lines) - len(wanted) + 1):
-        if lines[at] == wanted[0] and lines[at : at + len(wanted)] == wanted:
-            yield at
+class _Index:
+    """Lines in one form, as one text, in which `str.find` is quick whatever they repeat."""
+
+    def __init__(self, lines: list[str], form: Callable[[str], str]) -> None:
+        formed, self._form = [*map(form, lines)], form
+        self._text = "\n".join(["", *formed, ""])
+        self._starts = [0, *accumulate(len(line) + 1 for line in formed)]
+
+    def places(self, lines: list[str], start: int) -> Iterator[int]:
+        wanted = "\n".join(["", *map(self._form, lines), ""])
+        at = self._starts[start] - 1
+        while (at := self._text.find(wanted, at + 1)) >= 0:
+            yield bisect_left(self._starts, at)
+
+    def holding(self, part: str, start: int) -> int | None:
+        """The first line that is `part`, or else the first that holds it."""
+        if (whole := next(self.places([part], start), None)) is not None:
+            return whole
+        at = self._text.find(self._form(part), self._starts[start] + 1)
+        return bisect_left(self._starts, at) - 1 if at >= 0 else None
 
 
-def _after_anchors(lines: list[str], anchors: list[str], done: int) -> list[int]:
-    """Where to look from. An anchor that an earlier hunk has passed may still be the one meant."""
+def _anchored(index: _Index, anchors: list[str], done: int) -> list[int]:
+    """The last anchor's line. One that an earlier hunk has passed may still be the one meant."""
 
-    def find(start: int) -> int | None:
-        for anchor in map(plain_form, anchors):
-            holding = [n for n in range(start, len(lines)) if anchor in plain_form(lines[n])]
-            if not holding:
-                return None
-            start = next((n for n in holding if plain_form(lines[n]) == anchor), holding[0])
+    def find(start: int | None) -> int | None:
+        for anchor in anchors:
+            start = start if start is None else index.holding(anchor, start)
         return start
 
-    return list(dict.fromkeys(max(at, done) for at in (find(done), find(0)) if at is not None))
+    return [at for at in (find(done), find(0)) if at is not None]
 
 
 def _rewritten(text: str, lines: list[str], at: int, hunk: Hunk) -> str:
     old, new = ("".join(f"{line}\n" for line in side) for side in (hunk.old, hunk.new))
     before = "".join(lines[at : at + len(hunk.old)])
     ending = ending_of(before or "".join(lines[at - 1 : at])) or ending_near(text, 0)
-    if old and new and ending_of(lines[at]):
-        if old == new:
-            return before
+    if old == new:
+        return before
+    if old and new:
         # From the end of the line before, so that the first line's indentation counts too.
         return apply_edits(ending + before, [Replace(f"\n{old}", f"\n{new}")])[len(ending) :]
     # The lines have no ending of their own to follow.

@@ -1,6 +1,7 @@
 """The actions that the gate judges, its verdicts, and the record of who decided."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,6 +40,28 @@ class RunCommand:
     project. `outside`: on the machine although there is a sandbox."""
     typed_into: str = ""
     """The running command that gets it as keys. That need not be a shell, so none are harmless."""
+
+    @property
+    def line(self) -> str:
+        """The command. Of keys, the text that they leave on a shell's line."""
+        if not self.typed_into:
+            return self.command
+        kept: list[str] = []
+        for key in re.findall(r"\x1b(?:\[[\d;]*[A-Z~]|O[A-Z])|\r\n|[\s\S]", self.command):
+            if key in "\b\x7f":
+                kept[-1:] = [each for each in kept[-1:] if each == "\n"]
+            elif key in (
+                "\r",
+                "\r\n",
+                "\x03",
+                "\x04",
+                "\x15",
+                "\x1a",
+            ):  # what follows is a new line
+                kept.append("\n")
+            elif key in "\t\n" or key >= " ":
+                kept.append(key)
+        return "".join(kept).strip("\n")
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +113,7 @@ class ToolUse:
 
     @classmethod
     def of(cls, tool: str, arguments: Json, action: Action) -> Self:
-        command = action.command if isinstance(action, RunCommand) else None
+        command = action.line if isinstance(action, RunCommand) else None
         reads = Path(os.path.realpath(action.path)) if isinstance(action, ReadPath) else None
         writes = Path(os.path.realpath(action.path)) if isinstance(action, WritePath) else None
         return cls(tool, arguments, command, reads, writes, action=action)

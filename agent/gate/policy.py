@@ -1,6 +1,7 @@
 """Allow, ask or deny: one action, weighed against a level and the user's rules."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,12 +14,13 @@ from .actions import Action, ReachHost, ReadPath, RunCommand, Terms, UseTool, Ve
 from .places import Places
 from .rules import PathRule, Rules, ShellRule, path_rule
 from .shell import examine
-from .shell.findings import Access, Findings, Part
+from .shell.findings import UNREADABLE, Access, Findings, Part
 from .shell.tree import TreeScan, TreeTooLargeError
 
 _rank = PERMISSIONS.index
 # Interpreters, headers and libraries, which a compiler or a build tool is often told about.
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt", "/nix")
+_MAY_BE_A_SHELL = r"(?i)sh\b|shell|\b(su|sudo|login|tmux|screen|nix|docker|podman|kubectl)\b"
 _CONVERSATIONS = ("sessions", "search", "workspaces", "schedule", "peers")
 
 
@@ -71,7 +73,7 @@ class Policy:
     def judge(self, action: Action, level: Permission) -> Verdict:
         match action:
             case RunCommand():
-                findings = examine(action.command, self._places.workspace, str(self.home))
+                findings = self._examine(action)
             case ReadPath() | WritePath():
                 mode = "read" if isinstance(action, ReadPath) else "write"
                 findings = Findings(accesses=[Access(str(self.workspace / action.path), mode)])
@@ -85,6 +87,14 @@ class Policy:
             if saved._weigh(action, findings, level).decision != "allow":
                 return replace(verdict, rules=())
         return verdict
+
+    def _examine(self, action: RunCommand) -> Findings:
+        findings = examine(action.line, self._places.workspace, str(self.home))
+        if action.typed_into and not re.search(_MAY_BE_A_SHELL, action.typed_into):
+            # Python or SQL is no shell command. What the rough reading found still counts.
+            for part in findings.parts:
+                part.danger = "" if part.danger == UNREADABLE else part.danger
+        return findings
 
     def judge_change(
         self, path: str, level: Permission, terms: Terms, *, is_noise: bool = False
@@ -146,7 +156,7 @@ class Policy:
         elif isinstance(action, ReachHost):
             yield rules.for_host(action.host) or f"web({action.host}) for this session"
         elif isinstance(action, RunCommand):
-            findings = examine(action.command, self._places.workspace, str(self.home))
+            findings = self._examine(action)
             for link in (link for part in findings.parts for link in _chain(part)):
                 yield from (rule.text for rule in rules.shell if rule.matches(link.words))
             for access in findings.accesses:
@@ -178,7 +188,7 @@ class Policy:
         if isinstance(action, ReachHost):
             return _decide(self._on_host(action), level, False, may_write=False)
         is_command = isinstance(action, RunCommand)
-        objections = [*self._on_line(action.command, findings)] if is_command else []
+        objections = [*self._on_line(action.line, findings)] if is_command else []
         if is_command and action.where == "sandbox":
             objections += self._in_sandbox(findings)
             return _decide(objections, level, action.by_user, findings.may_write)

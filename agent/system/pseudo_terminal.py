@@ -24,9 +24,14 @@ _REQUEST = re.compile(r"\x1b\[(6n|0?c|\?(?:1049|1047|47)[hl])")
 _CUT_REQUEST = re.compile(r"\x1b(\[\??\d{,4})?\Z")
 _READ_CALLS = {"x86_64": ("0", "19"), "aarch64": ("63", "65")}.get(os.uname().machine, ())
 """The numbers of read(2) and readv(2)."""
+_SLEEP_CALLS = {"x86_64": ("35", "61", "230", "247"), "aarch64": ("95", "101", "115", "260")}.get(
+    os.uname().machine, ()
+)
+"""Those of nanosleep(2), clock_nanosleep(2), wait4(2) and waitid(2)."""
 _CONTROLLING_TERMINAL = os.makedev(5, 0)
 _QUIET_READING, _QUIET_RAW, _QUIET_MID_LINE = 0.1, 0.4, 2.0
 _TYPING_SECONDS = 5
+_LINES_TO_RECOGNISE = 50
 
 
 class Run(NamedTuple):
@@ -53,6 +58,8 @@ class Terminal:
         self._screen = avt.Vt(_COLUMNS, _ROWS, _SCROLLBACK)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held, self._told = "", list[str]()
+        self._dropped = 0
+        """Rows that have left the scrollback since `news`."""
         self._is_open = True
 
     def feed(self, data: bytes) -> None:
@@ -62,7 +69,7 @@ class Terminal:
             text, self._held = text[: cut.start()], cut[0]
         done = 0
         for request in _REQUEST.finditer(text):  # the emulator only draws
-            self._screen.feed_str(text[done : request.end()])
+            self._draw(text[done : request.end()])
             done, cursor = request.end(), self._screen.cursor
             if request[1][0] == "?":
                 self.is_full_screen = request[1][-1] == "h"
@@ -70,7 +77,11 @@ class Terminal:
             answer = f"{cursor.row + 1};{cursor.col + 1}R" if request[1] == "6n" else "?62c"
             with suppress(OSError):
                 os.write(self.master, f"\x1b[{answer}".encode())
-        self._screen.feed_str(text[done:])
+        self._draw(text[done:])
+
+    def _draw(self, text: str) -> None:
+        dropped = self._screen.feed_str(text)[1]
+        self._dropped += 0 if self.is_full_screen else len(dropped)
 
     def close(self) -> None:
         self._is_open = False
@@ -115,7 +126,7 @@ class Terminal:
         is_editing = self._is_open and not self._modes() & termios.ICANON
         return is_editing and self._screen.cursor.row == row and shown.endswith(key)
 
-    async def waits_for_keys(self) -> bool:
+    async def waits_for_keys(self, *, may_guess: bool = True) -> bool:
         quiet = time.monotonic() - (changed_at := self.changed_at)
         if quiet < _QUIET_READING or not self._is_open:
             return False
@@ -125,7 +136,8 @@ class Terminal:
         # One that waits in select(2) or its like shows only by the terminal's state.
         is_raw = ~self._modes() & (termios.ICANON | termios.ECHO)
         patience = _QUIET_RAW if is_raw else _QUIET_MID_LINE if self._screen.cursor.col else None
-        return is_reading or (patience is not None and quiet >= patience and not is_busy)
+        is_likely = patience is not None and quiet >= patience and not is_busy
+        return is_reading or (may_guess and is_likely)
 
     def news(self) -> str:
         """What was drawn since the last call: the new lines, or the whole of a redrawn screen."""
@@ -135,6 +147,9 @@ class Terminal:
             return "\n".join(rows).rstrip() + f"\n{where}" * cursor.visible
         lines = "\n".join(self._screen.text()).rstrip().split("\n")
         told, self._told = self._told, lines
+        dropped, self._dropped = self._dropped, 0
+        if dropped and not (told := _still_there(told, lines, dropped)):
+            return "\n".join(["[Earlier lines have scrolled away.]", *lines])
         if lines == told:
             return ""
         same = sum(1 for _ in takewhile(bool, map(str.__eq__, told, lines)))
@@ -156,22 +171,33 @@ class Terminal:
         return termios.tcgetattr(self.master)[3] if self._is_open else 0
 
     def _look_at_processes(self) -> tuple[bool, bool]:
-        """Whether one is in a read of this terminal, and whether one runs. Only Linux tells."""
+        """Whether one reads this terminal, and whether one runs or all sleep. Only Linux tells."""
         is_reading = is_busy = False
-        for task in self._tasks():
+        tasks, asleep = list(self._tasks()), 0
+        for task in tasks:
             with suppress(OSError, ValueError):
                 is_busy |= _status(task)[0] in "RD"
                 call, descriptor, *_ = (task / "syscall").read_text().split()
+                asleep += call in _SLEEP_CALLS
                 if call in _READ_CALLS:
                     device = (task / "fd" / str(int(descriptor, 16))).stat().st_rdev
                     is_reading |= device in (self._device, _CONTROLLING_TERMINAL)
-        return is_reading, is_busy
+        return is_reading, is_busy or 0 < asleep == len(tasks)
 
     def _tasks(self) -> Iterator[Path]:
         for process in Path("/proc").glob("[0-9]*"):
             with suppress(OSError, IndexError):
                 if int(_status(process)[4]) == self._device:
                     yield from (process / "task").iterdir()
+
+
+def _still_there(told: list[str], lines: list[str], dropped: int) -> list[str]:
+    """`told` without what has scrolled away. A line may take several rows, and lose only some."""
+    for gone in reversed(range(min(dropped + 1, len(told) - 2))):
+        sample = told[gone + 1 : -1][:_LINES_TO_RECOGNISE]
+        if sample == lines[1 : len(sample) + 1]:
+            return [lines[0], *told[gone + 1 :]]
+    return []
 
 
 def _status(task: Path) -> list[str]:

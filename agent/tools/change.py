@@ -300,10 +300,14 @@ class FileChange:
     def _report(self, offered: FileDiff, text: str, edited: bool, skipped: list[int]) -> Result:
         whole = text == offered.after
         applied = offered if whole else diffs.diff_file(self._name, offered.before, text)
-        changed = ChangedFile(offered.path, *diffs.line_counts(applied), offered.change)
+        change = "modify" if offered.change == "delete" and text else offered.change
+        changed = ChangedFile(offered.path, *diffs.line_counts(applied), change)
         summary = f"+{changed.added} -{changed.removed}"
-        report = f"{_VERBS[offered.change][1]} {_named(offered)} ({summary})."
-        if edited and not whole:
+        report = f"{_VERBS[change][1]} {_named(offered)} ({summary})."
+        if not (whole or self._may_quote):
+            report += " The user changed your edit, or took only a part of it."
+            summary += ", edited"
+        elif edited and not whole:
             theirs = diffs.unified(diffs.diff_file(self._name, offered.after, text), context=1)
             report += f" The user changed your text first. From yours to what is on disk:\n{theirs}"
             summary += ", edited"

@@ -9,6 +9,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from ..files import patch
+from ..files.edits import adopt_style
 from ..files.patch import FilePatch
 from ..gate.actions import Action, Decision, ToolUse, UseTool, WritePath
 from ..gate.approvals import Place
@@ -23,7 +24,9 @@ from .outcome import as_result
 from .tool import Arguments, Call, Result, TypedTool
 from .writing import Draft, EditFile, WriteArguments, WriteFile, prefers_patches
 
-IN_SHELL = re.compile(r"\s*apply_patch +<<-? *(['\"]?)(\w+)\1\s*\n\*\*\* Begin.*\n\2\s*", re.DOTALL)
+IN_SHELL = re.compile(
+    r"\s*apply_patch *<<-? *(['\"]?)(\w+)\1\s*\n\*\*\* Begin(?>.*?\n\2(?=\s|\Z))\s*", re.DOTALL
+)
 """How the same models call it where it is a program."""
 
 
@@ -80,12 +83,12 @@ class _Part:
 
     def propose(self, args: FilePatch, draft: Draft) -> None:
         if args.kind == "add":
-            content = _text(args.hunks[0].new)
+            content = adopt_style(draft.deleted, _text(args.hunks[0].new))
             return WriteFile().propose(WriteArguments(path=args.path, content=content), draft)
         if draft.text is None:
             raise ToolError(f"{args.path} does not exist, so nothing was changed.")
         if args.kind == "delete":
-            draft.text = draft.base = None
+            draft.deleted, draft.text, draft.base = draft.text, None, None
         else:
             draft.text = patch.apply_hunks(
                 draft.text, args.hunks, args.path, may_quote=draft.may_quote
@@ -117,7 +120,7 @@ def _changes(files: list[FilePatch], call: Call) -> list[FileChange]:
 def _as_arguments(file: FilePatch) -> Json:
     if file.kind == "update":
         edits = [{"old": _text(hunk.old), "new": _text(hunk.new)} for hunk in file.hunks]
-        return {"path": file.path, "edits": edits}
+        return {"path": file.path, "edits": edits or [{"old": "", "new": ""}]}  # only a move
     return {"path": file.path, "content": "".join(_text(hunk.new) for hunk in file.hunks)}
 
 
@@ -126,14 +129,14 @@ def _text(lines: list[str]) -> str:
 
 
 async def _reported(change: FileChange, call: Call) -> Result:
-    first = change.proposals[0]
+    first, last = change.proposals[0], change.proposals[-1]
     outcome = change.outcomes[first]
     if isinstance(outcome, Exception):
         failed, refusal = as_result(outcome), outcome if isinstance(outcome, Refused) else None
         return replace(failed, text=f"{first.args.path}: {failed.text}", refusal=refusal)
     assert call.runner
-    arguments = {**first.decision.arguments, "path": first.moved_to or first.args.path}
-    use = ToolUse.of(first.tool.name, arguments, WritePath(change.target))
+    arguments = {**last.decision.arguments, "path": last.moved_to or last.args.path}
+    use = ToolUse.of(last.tool.name, arguments, WritePath(change.target))
     return await call.runner.report_part(call.ctx, use, outcome)
 
 

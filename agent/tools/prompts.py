@@ -14,7 +14,11 @@ _COMPLAINT = re.compile(
     r"|not (?:a|an interactive|to a|from a) (?:tty|terminal)|terminal prompts disabled"
     r"|(?:needs?|requires?|run from|run in) an? (?:interactive )?(?:tty|terminal)"
     r"|(?:tty|terminal) is required|no tty|raw mode is not supported|error opening terminal"
+    r"|[\])?:] Abort(?:ed)?[.!]\s*\Z|click\.exceptions\.Abort\s*\Z|EOF or read error"
 )
+_PLAIN_PROMPT = re.compile(r"(?i)(>>>|\(i?pdb\+*\)|[\[(]y(?:es)?/no?[\])]\W*)\s*\Z")
+_OPEN_LABEL = re.compile(r"[\w\])]: (?:[\[(][^\])\n]*[\])] )?\Z")
+_ENDED_PROMPT = re.compile(r"(?i)(?:\? |\bpass(?:word|phrase)\b[^:\n]*: ?)\n\Z")
 _SHELL_READ = re.compile(r"\bread\s+(?:-\w+\s+)*-\w*[ps]\b")
 _LOOKED_AT, _REPEATS = 2_000, 8
 
@@ -36,7 +40,11 @@ def keeps_asking(output: str) -> bool:
 def wanted_input(command: str, output: str, *, failed: bool) -> bool:
     """Of a command that has ended."""
     tail = output[-_LOOKED_AT:]
+    if _PLAIN_PROMPT.search(tail) or tail.endswith("? "):
+        return True
     if not failed:
-        return re.search(r"(?i)(>>>|\(i?pdb\+*\)|[\[(]y/n[\])]\W*)\s*\Z", tail) is not None
-    asked = any(ends_in_question(each) for each in (tail, tail.rstrip("\n")))
-    return asked or bool(_COMPLAINT.search(tail) or _SHELL_READ.search(command))
+        return False
+    # A whole line is more often an error's "Did you mean …?" than a question.
+    last = tail.rstrip("\n") if re.search(r"(?:^|[;&|\n])\s*read\b", command) else tail
+    asked = ends_in_question(last) or _OPEN_LABEL.search(tail) or _ENDED_PROMPT.search(tail)
+    return bool(asked or _COMPLAINT.search(tail) or _SHELL_READ.search(command))

@@ -40,6 +40,8 @@ class Draft:
     """How much of `base` the model has seen."""
     may_quote: bool = False
     """Whether the model may read the file, and so be shown its lines."""
+    deleted: str = ""
+    """Its text before a patch deleted it. If the patch adds it again, it keeps its line endings."""
 
     def require_seen(self, name: str, what: str) -> None:
         if self.base is not None and self.seen == "none":

@@ -10,6 +10,7 @@ from ...checkpoints.journal import Watch
 from ...files import diff as diffs
 from ...files import text as texts
 from ...files.text import TextFile
+from ...gate.actions import ReadPath
 from ...protocol.errors import ToolError
 from ...protocol.text import counted
 from ...state.context import SessionContext
@@ -74,7 +75,7 @@ async def _tell_of_rewrite(
     name = ctx.shown(path)
     diff = await asyncio.to_thread(diffs.diff_file, name, before.text, after.text)
     patch = diffs.unified(diff, context=1).rstrip("\n")
-    if len(patch) > _DIFF_CHARS:
+    if len(patch) > _DIFF_CHARS or not ctx.gate.allows(ReadPath(path)):
         return f"A hook then reformatted {name}; read it again before you edit it."
     ctx.reads.mark_seen(
         path, texts.digest(after.data), ctx.reads.seen(path, texts.digest(before.data))

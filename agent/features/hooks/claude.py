@@ -166,7 +166,7 @@ def _readings(ctx: SessionContext, use: ToolUse, given: Json) -> Iterator[Readin
     if isinstance(action, ReachHost) and use.tool == "run_shell":
         return  # a running command's connection, which is no call of a tool
     if isinstance(action, RunCommand):  # also what is typed into a job's terminal
-        command = action.command.rstrip("\r\n")
+        command = action.line.rstrip("\r\n")
         yield "Bash", [{"command": command, "run_in_background": bool(given.get("background"))}]
     elif isinstance(action, WritePath):
         yield from _writes(use, action, given)

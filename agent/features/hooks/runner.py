@@ -299,7 +299,7 @@ def _details(ctx: SessionContext, use: ToolUse) -> Json:
         "tool": use.tool,
         "arguments": use.arguments,
         "path": str(_resolved(action.path)) if isinstance(action, ReadPath | WritePath) else None,
-        "command": action.command if isinstance(action, RunCommand) else None,
+        "command": use.command,
         "host": action.host if isinstance(action, ReachHost) else None,
         "by_user": isinstance(action, RunCommand) and action.by_user,
         "agent": ctx.role or None,

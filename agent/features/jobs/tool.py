@@ -63,14 +63,16 @@ class JobTool(TypedTool[JobArguments]):
             return Result(call.ctx.jobs.describe())
         job, typed = call.ctx.jobs.find(args.id), ""
         seconds = args.wait or (_AFTER_INPUT if args.input or args.until else 0)
-        job.is_attended = True
+        job.is_attended, stale = True, 0
         try:
             if isinstance(call.action, RunCommand) and job.terminal:
                 typed = call.action.command
                 job.danger = job.danger or call.terms.danger
+                # Neither the echo nor the prompt that was there is what `until` waits for.
+                stale = f"{job.capture.text(job.read_to)}\n{typed}".count(args.until)
                 await job.terminal.type(typed)
             if typed or not args.stop:
-                await _wait(job, min(seconds, _LONGEST_WAIT), args.until)
+                await _wait(job, min(seconds, _LONGEST_WAIT), args.until, stale, bool(typed))
             if args.stop:
                 job.was_idle = await job.waits_for_keys()
                 await job.stop()
@@ -86,16 +88,17 @@ class JobTool(TypedTool[JobArguments]):
         return Result(text, summary=state, ongoing=job.running, exit_code=code, remarks=remark)
 
 
-async def _wait(job: Job, seconds: float, until: str) -> None:
+async def _wait(job: Job, seconds: float, until: str, stale: int, has_typed: bool) -> None:
     deadline, size, since = time.monotonic() + seconds, job.read_bytes, 0.0
     while job.running and (now := time.monotonic()) < deadline:
         if size != job.bytes:
             size, since = job.bytes, now
         if until and until != "end":
-            if until in job.capture.text(job.read_to):
+            if job.capture.text(job.read_to).count(until) > stale:
                 return
         elif not until and since and not job.terminal and now - since >= _PAUSE:
             return
-        if await job.waits_for_keys():
+        # Who waits on a screen that only looks like a prompt has seen it, and knows better.
+        if job.terminal and await job.terminal.waits_for_keys(may_guess=has_typed or since > 0):
             return
         await asyncio.wait([job.ending], timeout=LOOK_SECONDS)

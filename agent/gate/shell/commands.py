@@ -9,7 +9,7 @@ from ..rules import shell_rule
 from . import code, dangers, files, git, searches, text_editors, wrappers
 from .builtins import BUILTINS
 from .call import Call
-from .findings import UNKNOWN
+from .findings import UNKNOWN, UNREADABLE
 from .repository import is_from_project
 from .tables.programs import (
     COMMAND_GROUPS,
@@ -48,7 +48,7 @@ def judge_call(call: Call) -> None:
     if UNKNOWN in name:
         call.warn("its program is known only when it runs")
     elif call.words[0] in RESERVED_WORDS:
-        call.warn("it could not be read as a shell command")
+        call.warn(UNREADABLE)
         call.run(call.args)
 
     if name in RUNNERS or " ".join([name, *call.args[:1]]) in RUNNERS:

@@ -5,6 +5,7 @@ from typing import Literal
 
 UNKNOWN = "\0"
 """Stands in a word for what is known only when it runs. No real argument can hold it."""
+UNREADABLE = "it could not be read as a shell command"
 
 Words = tuple[str, ...]
 Mode = Literal["list", "read", "write"]

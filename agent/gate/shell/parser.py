@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from .findings import UNREADABLE
 from .lexer import Lexer, LineBreakError
 from .source import Allowance, Source
 from .syntax import (
@@ -65,7 +66,7 @@ def parse(text: str, allowance: Allowance, depth: int = 0) -> Statement:
 
 def read_roughly(text: str) -> Statement:
     """Anything between two operators is taken for a command, so that deny rules still hold."""
-    commands: list[Statement] = [Unclear("it could not be read as a shell command")]
+    commands: list[Statement] = [Unclear(UNREADABLE)]
     lines = dict.fromkeys(re.split(r"[;&|\n()`]|[{}](?!\S)", re.sub(r"""\\\n|['"\\]""", "", text)))
     for line in islice(lines, _MOST_ROUGH_COMMANDS):
         redirect = re.compile(r"\d?([<>])[<>]*\s*([^\s<>]*)")

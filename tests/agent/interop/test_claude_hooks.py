@@ -206,3 +206,11 @@ async def test_a_worktree_keeps_the_guards_of_its_main_checkout(workspace, tmp_p
     async with running(tmp_path / "tree", permission="auto") as agent:
         assert "objected" in (await agent.use("run_shell", command="true")).text
         assert "deny rule" in (await agent.use("write_file", path="a", content="x")).text
+
+
+async def test_a_guard_sees_both_names_of_a_file_that_is_only_moved(workspace, home):
+    write(workspace / "a.txt", "1\n")
+    patch = "*** Begin Patch\n*** Update File: a.txt\n*** Move to: b.txt\n*** End Patch"
+    async with guarded(workspace, PreToolUse=hook(RECORD, "Edit")) as agent:
+        assert (await agent.use("apply_patch", input=patch)).status == "ok"
+    assert [each["tool_input"]["file_path"][-5:] for each in heard(home)] == ["a.txt", "b.txt"]

@@ -120,3 +120,11 @@ async def test_a_broken_one_is_text_with_the_cause(workspace, book, text, cause)
         await agent.use("edit_file", path="a.ipynb", old="HEAD", new="main")
     assert read.text.startswith("1\t{") and cause in read.text
     assert book.read_text() == text.replace("HEAD", "main")
+
+
+async def test_outputs_stay_with_their_cell_when_the_model_renumbers(workspace, book):
+    new = "# %% [code] cell 2\nimport os\n# %% [code] cell 3\n"
+    async with running(workspace, permission="auto") as agent:
+        await agent.use("edit_file", path="a.ipynb", old="# %% [code] cell 2\n", new=new)
+    _, added, *rest = json.loads(book.read_text())["cells"]
+    assert (added["source"], added["outputs"], rest) == (["import os"], [], BOOK["cells"][1:])

@@ -59,6 +59,8 @@ def files(workspace):
         ("if x:\n\tgo()\n", " if x:\n-    go()\n+    no()\n+    go()", "if x:\n\tno()\n\tgo()\n"),
         ("say(“hi”)  \nx\n", ' say("hi")\n-x\n+y', "say(“hi”)  \ny\n"),
         ("ax\nx\n", "-x", "ax\n"),
+        ("a\n    b  ", " b\n+c", "a\n    b  \n    c"),
+        ("a\nb\n", "-a\n+A\n@@ a\n+c", "A\nc\nb\n"),
     ],
 )  # fmt: skip
 def test_hunks_change_only_their_own_lines(text, hunks, wanted):
@@ -71,6 +73,7 @@ def test_hunks_change_only_their_own_lines(text, hunks, wanted):
         ("-    return 1\n+    return 2", "Hunk 1 of 1 in f .* at line 2 and at line 5"),
         ("-def a():\n+def c():\n@@\n-def bb():\n+x", "(?s)Hunk 2 of 2 .*line 4 you wrote: def bb"),
         ("-def b():\n+x\n@@\n-def a():\n+y", "Hunk 2 of 2 .* at line 1, above"),
+        ("-def b():\n+x\n@@ def a():\n+    y", "Hunk 2 of 2 .* above the hunk before"),
         ("@@ class Z\n-def a():\n+y", "Hunk 1 of 1 .*class Z"),
         ("-def a():\n+x\n@@\nreturn 1\n+y", r"line 6 \(hunk 2 of f\), `return 1`"),
         (" def a():", "no hunk of f has a line"),
@@ -171,3 +174,25 @@ async def test_a_model_is_offered_the_tool_it_knows_and_may_call_both(workspace,
     offered = {spec.name for spec in agent.model.requests[-1].tools}
     assert offered & {"apply_patch", "edit_file"} == {tool}
     assert (workspace / "a").read_text() == "2\n"
+
+
+async def test_a_file_that_is_deleted_and_added_again_keeps_its_form(workspace, files):
+    async with running(workspace, permission="auto") as agent:
+        again = patch("*** Delete File: kept.txt\n*** Add File: kept.txt\n+a\n+z")
+        await agent.use("apply_patch", input=again)
+    assert (workspace / "kept.txt").read_bytes() == b"\xef\xbb\xbfa\r\nz\r\n"
+
+
+async def test_commands_after_a_patch_in_the_shell_are_not_dropped(workspace):
+    first = f"apply_patch <<EOF\n{patch('*** Add File: a')}EOF\n"
+    async with running(workspace, permission="auto") as agent:
+        result = await agent.use("run_shell", command=f"{first}cat > b <<EOF\nb\nEOF")
+    assert "apply_patch: command not found" in result.text and (workspace / "b").exists()
+
+
+async def test_what_the_user_keeps_of_an_unreadable_file_is_not_quoted(workspace, files):
+    async with running(workspace, permission="ask", rules={"deny": ["read(gone.txt)"]}) as agent:
+        agent.start(calls(call("apply_patch", input=patch("*** Delete File: gone.txt"))), "done")
+        await agent.answer(edited="bye\nmore\n")
+        await agent.finish()
+    assert agent.results[-1].text.startswith("Edited") and "bye" not in agent.results[-1].text

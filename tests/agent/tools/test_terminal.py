@@ -94,9 +94,29 @@ async def test_typing_is_no_way_round_rules_or_dangers(workspace, kind):
     rules = {"deny": ["shell(touch *)"]}
     async with agent_in(workspace, kind, attended=False, rules=rules) as agent:
         await agent.use("run_shell", command="bash --norc", terminal=True)
-        assert (await agent.use("job", id=1, input="touch b")).status == "refused"
+        for keys in ("touch b", "true\rtouch b\r", "\x15touch b\n", "x\x7ftou\x1b[Cch b\n"):
+            assert (await agent.use("job", id=1, input=keys)).status == "refused"
         await agent.use("job", id=1, input="rm -rf src; exit")
     assert (workspace / "src/a").exists()
+
+
+async def test_a_repl_takes_its_own_language_and_tells_only_what_is_new(workspace):
+    async with agent_in(workspace, attended=False) as agent:
+        await agent.use("run_shell", command=f"{PYTHON} -q", terminal=True)
+        many = await agent.use("job", id=1, input="print(*range(3000), sep='\\n')")
+        assert many.text.startswith("[Earlier lines have scrolled away.]")
+        late = "import time; time.sleep(0.3); print('done')"
+        result = await agent.use("job", id=1, input=late, until="done")
+    assert result.text.startswith(f">>> {late}\ndone\n")
+
+
+async def test_a_program_that_only_looks_as_if_it_asks_can_be_waited_for(workspace):
+    polls = "import select, tty; tty.setraw(0); print('Working'); select.select([], [], [], 1.2)"
+    async with agent_in(workspace) as agent:
+        asleep = await agent.use("run_shell", command="stty raw; sleep 0.7", terminal=True)
+        assert asleep.exit_code == 0 or sys.platform != "linux"
+        await agent.use("run_shell", command=f'{PYTHON} -c "{polls}"', terminal=True)
+        assert (await agent.use("job", id=len(agent.ctx.jobs.listed), until="end")).exit_code == 0
 
 
 async def test_without_a_sandbox_even_harmless_words_ask(workspace):
@@ -144,3 +164,26 @@ async def test_a_program_that_asks_without_a_terminal_is_named(
 )
 def test_ordinary_output_is_no_question(output):
     assert not (prompts.ends_in_question(output) or prompts.keeps_asking(output))
+
+
+@pytest.mark.parametrize(
+    ("output", "failed", "wanted"),
+    [
+        (
+            "AttributeError: module 'os' has no attribute 'pth'. Did you mean: 'path'?\n",
+            True,
+            False,
+        ),
+        ("TypeError: bad type <class 'int'>\n", True, False),
+        ("Is the docker daemon running?\n", True, False),
+        ("package name: (project) ", True, True),
+        ("Project: Aborted!\n", True, True),
+        ("Do you want to continue? [Y/n] Abort.\n", True, True),
+        ("Password: \n", True, True),
+        ("rm: remove regular empty file 'q'? ", False, True),
+        ("a file that ends in why?", False, False),
+    ],
+    ids=range(9),
+)
+def test_an_error_is_told_from_an_unanswered_prompt(output, failed, wanted):
+    assert prompts.wanted_input("program", output, failed=failed) == wanted
