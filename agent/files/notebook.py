@@ -181,6 +181,16 @@ def as_cells(path: str | os.PathLike[str], file: TextFile) -> TextFile:
         return file
 
 
+def flaw(path: str | os.PathLike[str], text: str) -> str:
+    """Why a file that is named like a notebook is none."""
+    try:
+        if is_notebook(path):
+            parse(TextFile(b"", text, EMPTY.encoding, EMPTY.bom))
+    except BrokenNotebookError as error:
+        return str(error)
+    return ""
+
+
 def given_whole(path: str | os.PathLike[str], text: str, old: TextFile | None) -> Notebook | None:
     """The notebook that `text` is as JSON. For a new file that is given as cells, an empty one."""
     if not is_notebook(path):
@@ -193,7 +203,7 @@ def given_whole(path: str | os.PathLike[str], text: str, old: TextFile | None) -
         except BrokenNotebookError as error:
             if old:
                 raise ToolError(f"That is no notebook: {error}. Nothing was written.") from None
-    if old or not text.startswith("# %% ["):
+    if old or not text.lstrip().startswith("# %% ["):
         return None
     return parse(TextFile(_BLANK.encode(), _BLANK, EMPTY.encoding, EMPTY.bom))
 

@@ -147,7 +147,8 @@ class Job:
 
     def unread(self) -> str:
         """The output that the model has not had yet. That of a terminal is not yet masked."""
-        text = self.terminal.news() if self.terminal else self.capture.text(self.read_to)
+        mask = self._keys.redact
+        text = self.terminal.news(mask) if self.terminal else self.capture.text(self.read_to)
         self.read_bytes, self.read_to = self.bytes, self.capture.bookmark()
         return text.rstrip()
 

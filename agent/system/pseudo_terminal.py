@@ -9,7 +9,7 @@ import os
 import re
 import termios
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import groupby, takewhile
 from pathlib import Path
@@ -139,13 +139,13 @@ class Terminal:
         is_likely = patience is not None and quiet >= patience and not is_busy
         return is_reading or (may_guess and is_likely)
 
-    def news(self) -> str:
+    def news(self, mask: Callable[[str], str]) -> str:
         """What was drawn since the last call: the new lines, or the whole of a redrawn screen."""
         if self.is_full_screen:
             cursor, rows = self._screen.cursor, (row.text.rstrip() for row in self._screen.view())
             where = f"[The cursor is at row {cursor.row + 1}, column {cursor.col + 1}.]"
-            return "\n".join(rows).rstrip() + f"\n{where}" * cursor.visible
-        lines = "\n".join(self._screen.text()).rstrip().split("\n")
+            return _joined(rows, mask).rstrip() + f"\n{where}" * cursor.visible
+        lines = "\n".join(with_blanks := self._screen.text()).rstrip().split("\n")
         told, self._told = self._told, lines
         dropped, self._dropped = self._dropped, 0
         if dropped and not (told := _still_there(told, lines, dropped)):
@@ -154,7 +154,7 @@ class Terminal:
             return ""
         same = sum(1 for _ in takewhile(bool, map(str.__eq__, told, lines)))
         if same < len(told) - 1:
-            same = min(same, max(0, len(lines) - self._screen.size[1]))
+            same = min(same, max(0, len(with_blanks) - self._screen.size[1]))
         return "\n".join(lines[min(same, len(lines) - 1) :])
 
     def rows(self) -> list[list[Run]]:
@@ -189,6 +189,16 @@ class Terminal:
             with suppress(OSError, IndexError):
                 if int(_status(process)[4]) == self._device:
                     yield from (process / "task").iterdir()
+
+
+def _joined(rows: Iterator[str], mask: Callable[[str], str]) -> str:
+    """A secret that runs over a row's end stays in one piece, or its start would not be masked."""
+    lines = [next(rows)]
+    for row in rows:
+        if mask(lines[-1] + row) != mask(lines[-1]) + mask(row):
+            row = lines.pop() + row
+        lines.append(row)
+    return "\n".join(lines)
 
 
 def _still_there(told: list[str], lines: list[str], dropped: int) -> list[str]:

@@ -19,7 +19,7 @@ from ..files.text import TextFile
 from ..files.write import ChangedError, check_writable, write_if_unchanged
 from ..gate.actions import Decision, ReadPath, Verdict, WritePath
 from ..gate.approvals import Place
-from ..gate.gate import RefusedByUser
+from ..gate.gate import Refused, RefusedByUser
 from ..protocol.approvals import Approval, FileDiff
 from ..protocol.commands import Answer
 from ..protocol.errors import ToolError
@@ -80,6 +80,7 @@ class FileChange:
         self._place, self._comments = place, list[str]()
         self._verdict = Verdict("ask")
         self._seen: Seen = "none"
+        self._may_quote = False
         self._current: TextFile | None = None
         self._proposed: str | None = None
         """None deletes the file."""
@@ -96,6 +97,7 @@ class FileChange:
             current = self._current = await self._load()
             digest = texts.digest(current.data) if current else ""
             self._seen = self._ctx.reads.seen(self._path, digest) if current else "whole"
+            self._may_quote = await self._is_readable()
             await asyncio.to_thread(self._propose)
         except ToolError as error:
             self._settle(error)
@@ -176,8 +178,9 @@ class FileChange:
                 respelling = self._ctx.respelling(each.args.path)
                 self.outcomes[each] = ToolError(f"{error}{respelling}")
         self._proposed, self._seen = draft.text, draft.seen
-        if draft.text and (isinstance(self._current, Notebook) or not self._current):
-            self._notebook = notebook.given_whole(self._path, draft.text, self._current)
+        book = self._current if isinstance(self._current, Notebook) else None
+        if draft.text and (book or not (text or "").strip()):  # editors create it empty
+            self._notebook = notebook.given_whole(self._path, draft.text, book)
             if self._notebook and draft.text.lstrip().startswith("{"):
                 self._proposed = self._notebook.text
         if self._open:
@@ -221,7 +224,7 @@ class FileChange:
         current, proposed = self._current, self._proposed
         before = current.text if current else ""
         note = "changed on disk, so diffed again" if self._moved else ""
-        if self._notebook and current:
+        if self._notebook and isinstance(current, Notebook):
             note = "the whole notebook is replaced, with its outputs and metadata"
         if self._holds_key(before):
             note = "it holds a model key, so undo cannot take this back"
@@ -231,9 +234,17 @@ class FileChange:
             return diff
         return replace(diff, path=self._ctx.shown(self.target), old_path=diff.path, change="rename")
 
-    @property
-    def _may_quote(self) -> bool:
-        return self._ctx.gate.allows(ReadPath(self._path))
+    async def _is_readable(self) -> bool:
+        """Of a file that it has not read, hooks and plugins are asked as for `read_file`."""
+        gate, read = self._ctx.gate, ReadPath(self._path)
+        if not (allowed := gate.allows(read)) or self._seen != "none" or self._is_rewrite:
+            return allowed
+        decision = Decision()
+        decision.arguments = {"path": self._name}
+        try:
+            return (await gate.check(read, "read_file", decision)).decision == "allow"
+        except Refused:
+            return False
 
     @property
     def _is_rewrite(self) -> bool:
@@ -321,6 +332,9 @@ class FileChange:
             summary += f", {share}"
         elif self._may_quote and not (self._ctx.in_script or self._is_rewrite):
             report += _new_lines(offered, self._ctx.services.keys.redact)
+        is_book = isinstance(self._notebook or self._current, Notebook)
+        if text and not is_book and (flaw := notebook.flaw(self.target, text)):
+            report += f"\nJupyter cannot open it, because {flaw}."
         if self._moved:
             report += "\nSomeone else also changed this file meanwhile; their change was kept."
         report += self._ctx.respelling(self._open[0].args.path)

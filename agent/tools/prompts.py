@@ -24,6 +24,8 @@ _LOOKED_AT, _REPEATS = 2_000, 8
 
 
 def ends_in_question(output: str) -> bool:
+    if "Vim: Warning: Output is not to a terminal" in output:  # it draws on, and waits
+        return True
     return _QUESTION.search(output[-_LOOKED_AT:].rpartition("\n")[2][-300:]) is not None
 
 

@@ -214,3 +214,11 @@ async def test_a_guard_sees_both_names_of_a_file_that_is_only_moved(workspace, h
     async with guarded(workspace, PreToolUse=hook(RECORD, "Edit")) as agent:
         assert (await agent.use("apply_patch", input=patch)).status == "ok"
     assert [each["tool_input"]["file_path"][-5:] for each in heard(home)] == ["a.txt", "b.txt"]
+
+
+async def test_an_edit_quotes_no_file_that_a_guard_keeps_from_reading(workspace):
+    write(workspace / "pay.txt", "the salary is 100\nthe bonus is 7\n")
+    async with guarded(workspace, PreToolUse=hook("exit 2", "Read")) as agent:
+        miss = await agent.use("edit_file", path="pay.txt", old="the salary is 5", new="")
+        hit = await agent.use("edit_file", path="pay.txt", old="bonus", new="tip")
+    assert (miss.status, hit.status) == ("error", "ok") and "100" not in miss.text + hit.text

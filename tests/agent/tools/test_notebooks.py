@@ -128,3 +128,12 @@ async def test_outputs_stay_with_their_cell_when_the_model_renumbers(workspace, 
         await agent.use("edit_file", path="a.ipynb", old="# %% [code] cell 2\n", new=new)
     _, added, *rest = json.loads(book.read_text())["cells"]
     assert (added["source"], added["outputs"], rest) == (["import os"], [], BOOK["cells"][1:])
+
+
+async def test_an_empty_file_becomes_a_notebook_and_a_broken_one_is_named(workspace, book):
+    book.write_text("")
+    async with running(workspace, permission="auto") as agent:
+        await agent.use("write_file", path="a.ipynb", content="\n# %% [code]\nx = 1\n")
+        broken = await agent.use("write_file", path="b.ipynb", content='{"cells": [')
+    assert json.loads(book.read_text())["cells"][0]["source"] == ["x = 1"]
+    assert "Jupyter cannot open it, because its JSON is not valid" in broken.text

@@ -76,6 +76,14 @@ async def test_a_full_screen_program_is_seen_as_drawn_by_model_and_user(workspac
         assert (await agent.use("job", id=1, wait=9, until="end")).text.startswith("chose 1\n")
 
 
+async def test_a_secret_that_wraps_on_a_full_screen_is_masked_whole(workspace):
+    (workspace / ".env").write_text(f"API_TOKEN={(secret := 'a7Hq2Lm9Zx4Cv8Bn3Tr6Wp1K')}\n")
+    (workspace / "a").write_text(f"\x1b[?1049h{'.' * 113}{secret}")
+    async with agent_in(workspace) as agent:
+        text = (await agent.use("run_shell", command="cat a -", terminal=True)).text
+    assert text.startswith(f"{'.' * 113}[secret removed]\n")
+
+
 async def test_what_a_rehearsed_shell_wrote_is_reviewed_when_it_is_stopped(workspace):
     async with agent_in(workspace, "rehearse", permission="ask") as agent:
         await agent.use("run_shell", command="bash --norc", terminal=True)
@@ -145,6 +153,7 @@ async def test_a_job_is_waited_for_by_its_output_or_its_end(workspace):
         ("read -p 'Go on? ' answer", "It wanted input"),
         ("read answer < /dev/tty", "It wanted input"),
         ("printf 'Overwrite? [y/N] '; sleep 99", "It seems to wait for input"),
+        ("echo 'Vim: Warning: Output is not to a terminal'; sleep 99", "It seems to wait"),
         ("until read a; do printf 'Your choice: '; done", "It keeps asking"),
     ],
 )
