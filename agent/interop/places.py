@@ -9,6 +9,7 @@ SETTINGS_FILES = ("settings.json", "settings.local.json")
 CLAUDE_MANIFEST, OPEN_MANIFEST = ".claude-plugin/plugin.json", "plugin.json"
 MANIFESTS = (CLAUDE_MANIFEST, OPEN_MANIFEST)
 """Of a portable plugin. One that has both is read by the first, which can say more."""
+MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
 PROJECT_DIR = "CLAUDE_PROJECT_DIR"
 
 

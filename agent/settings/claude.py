@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..interop.places import PROJECT, PROJECT_DIR, SETTINGS_FILES, claude_home
+from ..interop.places import MANAGED, PROJECT, PROJECT_DIR, SETTINGS_FILES, claude_home
 from ..protocol.messages import Json
 from .inherited import inherited
 from .workspace_state import WorkspaceState
@@ -48,6 +48,7 @@ class ClaudeLayers:
         self._stops_hooks = False
 
     def of_user(self) -> list[Json]:
+        self._name_managed()
         found = self._read(claude_home(), str(claude_home()))
         self._stops_hooks = any(each.stops_hooks for each in found)
         return [{"rules": f.rules, "hooks": {} if self._stops_hooks else f.hooks} for f in found]
@@ -71,6 +72,15 @@ class ClaudeLayers:
                 env = {PROJECT_DIR: str(folder if is_here else source)}
                 layers.append({"hooks": self._agreed(each, folder, env, answers)})
         return [inherited(layer, folder, self._workspace) for layer in layers]
+
+    def _name_managed(self) -> None:
+        names = ("managed-settings.json", "managed-settings.d")
+        for path in filter(os.path.exists, (Path(at, name) for at in MANAGED for name in names)):
+            from ..interop.document import Remark
+            from ..interop.settings import ClaudeSettings
+
+            text = "Managed settings are not read, so their rules and hooks do not hold."
+            self.files.read[path] = ClaudeSettings(path, remarks=[Remark(text, str(path))])
 
     def _agreed(
         self, file: "ClaudeSettings", folder: Path, env: Json, answers: Mapping[str, bool] | None

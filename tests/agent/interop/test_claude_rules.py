@@ -126,3 +126,10 @@ def test_a_file_saved_on_windows_with_comments(workspace):
     text = '{ // mine\r\n"permissions": {"deny": ["Bash(rm:*)",],},\r\n}'
     write(workspace / ".claude/settings.json", "").write_bytes(text.encode("utf-16"))
     assert denied(workspace, RunCommand("rm a"))
+
+
+async def test_managed_settings_are_named(workspace, tmp_path, monkeypatch):
+    path = write(tmp_path / "managed/managed-settings.json", {"permissions": {"deny": ["Bash"]}})
+    monkeypatch.setattr("transom.agent.settings.claude.MANAGED", [path.parent])
+    async with running(workspace) as agent:
+        assert "Managed settings are not read" in await notices(agent)
