@@ -10,6 +10,7 @@ from textual import events
 from ...agent.protocol.errors import TransomError
 from ...agent.protocol.text import plain
 from ...agent.settings.home import default_home
+from ...widgets import pacing
 from ..compat.textual_app import PatchedApp
 from .client import SessionClient
 from .open_session import OpenSession
@@ -65,6 +66,7 @@ class BaseApp(PatchedApp, inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             self.last_input = time.monotonic()
+            pacing.key_pressed()
         await super().on_event(event)
 
     def child_env(self) -> dict[str, str]:

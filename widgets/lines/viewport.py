@@ -12,6 +12,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
+from .. import pacing
 from ..palette import palette_of
 from .blocks import Block, text_parts
 from .document import Document, Placed, Position
@@ -19,6 +20,7 @@ from .line import Line
 from .render import MARGINS, Renderer, Row
 
 WHEEL_LINES = 3
+_LONGEST_DELAY = 0.3
 MORE_BELOW = " ↓ more "
 
 
@@ -253,10 +255,18 @@ class Viewport(Widget):
         if self._flush_timer is None or due < self._flush_due:
             self._cancel_flush()
             self._flush_due = due
-            # `call_next` runs it on the widget's own task, where an error is not swallowed.
             self._flush_timer = asyncio.get_running_loop().call_later(
-                max(0, due - monotonic()), self.call_next, self.flush
+                max(0, due - monotonic()), self._flush_in_time
             )
+
+    def _flush_in_time(self) -> None:
+        # A key that is held down must not keep the frame away for good.
+        if pacing.is_time_to_draw() or monotonic() - self._flush_due > _LONGEST_DELAY:
+            # `call_next` runs it on the widget's own task, where an error is not swallowed.
+            self.call_next(self.flush)
+        else:
+            loop = asyncio.get_running_loop()
+            self._flush_timer = loop.call_later(pacing.LOOK_SECONDS, self._flush_in_time)
 
     def _cancel_flush(self) -> None:
         if self._flush_timer is not None:

@@ -154,10 +154,10 @@ async def test_tools_never_exceed_the_parents_by_any_way_round(workspace, home, 
         model.add("go", calls(task("try", "wide")), "done")
         model.add(
             "try",
-            calls(call("use_skill", name="web"), call("use_skill", name="run-code")),
+            calls(call("use_skill", name="schedule"), call("use_skill", name="run-code")),
             calls(
                 call("write_file", path="a.txt", content="a"),
-                use("web_fetch", url="http://127.0.0.1:9"),
+                use("schedule", action="list"),
                 use("run_code", code="await write_file(path='a.txt', content='a')"),
                 use("run_code", code="6 * 7"),
             ),
