@@ -14,7 +14,10 @@ from ...system.uncancellable import finish
 from ...tools.tool import Arguments, Call, Result, TypedTool
 
 _SPANS = "undo.spans"
-"""The state key for the stretches of the journal that the model's last steps wrote."""
+"""The state key for the stretches of the journal that the model's last steps wrote.
+
+One that it took back has two more numbers: the stretch that did so, which the user may undo.
+"""
 _MOST_SPANS = 10
 
 
@@ -23,18 +26,19 @@ async def note_change(ctx: SessionContext) -> None:
     for message in reversed(ctx.history.messages if ctx.parent is None else ()):
         if isinstance(message, AssistantMessage):
             break
-        if isinstance(message, ToolMessage) and (message.changed or message.name == "task"):
+        if isinstance(message, ToolMessage) and (
+            message.changed or message.name in ("task", "job")
+        ):
             return await _close_span(ctx)
     return None
 
 
-async def _close_span(ctx: SessionContext, *, keep: bool = True) -> None:
+async def _close_span(ctx: SessionContext) -> None:
     """The last number is where the next stretch begins."""
     *spans, since = ctx.history.get(_SPANS, [0])
     first, last = await ctx.journal.span_after(since)
     if last:
-        spans += [[first, last]] if keep else []
-        ctx.history.set(_SPANS, [*spans[-_MOST_SPANS:], last])
+        ctx.history.set(_SPANS, [*[*spans, [first, last]][-_MOST_SPANS:], last])
 
 
 class Undo(TypedTool[Arguments]):
@@ -56,8 +60,11 @@ class Undo(TypedTool[Arguments]):
         ctx, plan = call.ctx, None
         await _close_span(ctx)
         *spans, since = ctx.history.get(_SPANS, [0])
-        while spans and plan is None:  # the user may have undone the newest
-            plan = await ctx.journal.plan_span(*spans.pop())
+        at = len(spans)
+        while at and plan is None:  # the user may have undone the newest
+            first, last, *taken_back = spans[at := at - 1]
+            if not (taken_back and await ctx.journal.plan_span(*taken_back)):
+                plan = await ctx.journal.plan_span(first, last)
         if plan is None:
             raise ToolError("There is no recent change of yours to take back.")
         files = [file for file in plan.files if not (file.locked or file.optional)]
@@ -78,8 +85,9 @@ class Undo(TypedTool[Arguments]):
 
         async def apply() -> Result:
             outcome = await ctx.journal.apply(plan, skip, include, as_change=True)
-            ctx.history.set(_SPANS, [*spans, since])
-            await _close_span(ctx, keep=False)
+            begin, end = await ctx.journal.span_after(since)
+            marked = [[*spans[at][:2], begin, end]] if end else []
+            ctx.history.set(_SPANS, [*spans[:at], *marked, *spans[at + 1 :], end or since])
             done = [file for file in plan.files if file.path in outcome.restored]
             changed = tuple(ChangedFile(f.path, *line_counts(f), f.change) for f in done)
             call.so_far.changed = changed

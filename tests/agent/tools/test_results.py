@@ -125,3 +125,14 @@ async def test_the_models_undo_is_judged_as_a_change(agent, workspace):
         assert (await agent.answer(allow)).files[0].change == "delete"
         await agent.finish()
     assert not (workspace / "a").exists()
+
+
+async def test_a_change_that_the_user_brought_back_is_the_last_one_again(agent, workspace):
+    for name in ("older", "newer"):
+        await agent.use("write_file", path=name, content="x")
+    await agent.use("undo")
+    agent.submit(Slash("/undo"))
+    await agent.answer()
+    await agent.session.idle()
+    assert (await agent.use("undo")).text == "Took back your change to newer (deleted)."
+    assert (workspace / "older").exists()

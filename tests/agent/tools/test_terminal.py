@@ -95,6 +95,18 @@ async def test_what_a_rehearsed_shell_wrote_is_reviewed_when_it_is_stopped(works
     assert (workspace / "a").read_text() == "hi\n"
 
 
+async def test_undo_keeps_what_an_awaited_job_wrote_before_the_last_edit(workspace):
+    async with agent_in(workspace, "rehearse") as agent:
+        await agent.turn(
+            calls(call("run_shell", command="cat > typed", terminal=True)),
+            calls(call("job", id=1, input="x\n\x04", until="end")),
+            calls(call("write_file", path="last", content="x")),
+            calls(call("undo")),
+            "done",
+        )
+    assert (workspace / "typed").read_text() == "x\n" and not (workspace / "last").exists()
+
+
 @pytest.mark.parametrize("kind", ["off", "rehearse"])
 async def test_typing_is_no_way_round_rules_or_dangers(workspace, kind):
     (workspace / "src").mkdir()
