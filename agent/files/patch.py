@@ -45,6 +45,8 @@ class FilePatch:
     path: str
     moved_to: str = ""
     hunks: list[Hunk] = field(default_factory=list[Hunk])
+    trailing: int = 0
+    """A new file's last lines that have no `+`: they only stand between two files."""
 
 
 def parse(text: str) -> list[FilePatch]:
@@ -83,7 +85,7 @@ def _take(files: list[FilePatch], line: str) -> str:
         if line and line[0] != "+":
             return "should start with `+`, as each line of a new file does"
         file.hunks[0].new.append(line[1:])
-        file.hunks[0].at_end = not line  # if it is the last, it only stands between two files
+        file.trailing = 0 if line else file.trailing + 1
     elif header:
         file.moved_to = header[2]
     elif line.startswith("@@"):
@@ -107,8 +109,7 @@ def _check(file: FilePatch, files: list[FilePatch]) -> None:
         # Models leave an empty line between hunks, and between files.
         while hunk.old[-1:] == hunk.new[-1:] == [""] and any(hunk.old):
             del hunk.old[-1], hunk.new[-1]
-        if file.kind == "add" and hunk.at_end:
-            hunk.new.pop()
+        del hunk.new[len(hunk.new) - file.trailing :]
     changes = any(hunk.old != hunk.new for hunk in file.hunks)
     if file.kind == "update" and not (changes or file.moved_to):
         raise _malformed(f"no hunk of {file.path} has a line with `-` or `+`")

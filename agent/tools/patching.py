@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -114,6 +115,12 @@ def _changes(files: list[FilePatch], call: Call) -> list[FileChange]:
     for path, each in proposals.items():
         place = Place(ahead=place)
         changes.append(FileChange(ctx, path, each, place))
+    # Each file is checked against the disk alone, so these would fail only after some writing.
+    ends = [each.target for each in changes]
+    taken = Counter([*proposals, *(to for at, to in zip(proposals, ends, strict=True) if to != at)])
+    for path in taken:
+        if clash := path if taken[path] > 1 else next(filter(taken.get, path.parents), None):
+            raise ToolError(f"The patch uses {ctx.shown(clash)} twice, so nothing was changed.")
     return changes
 
 

@@ -196,3 +196,20 @@ async def test_what_the_user_keeps_of_an_unreadable_file_is_not_quoted(workspace
         await agent.answer(edited="bye\nmore\n")
         await agent.finish()
     assert agent.results[-1].text.startswith("Edited") and "bye" not in agent.results[-1].text
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "*** Add File: d\n+x\n*** Add File: d/x\n+y",
+        "*** Update File: gone.txt\n*** Move to: z\n*** Add File: ./z\n+y",
+    ],
+)
+async def test_files_that_are_in_each_others_way_change_nothing(workspace, files, body):
+    async with running(workspace, permission="auto") as agent:
+        assert "twice" in (await agent.use("apply_patch", input=patch(body))).text
+    assert tree(workspace) == files
+
+
+def test_empty_lines_after_a_new_file_are_no_part_of_it():
+    assert parse(patch("*** Add File: a\n+x\n+\n\n"))[0].hunks[0].new == ["x", ""]
