@@ -44,13 +44,17 @@ async def digest(ctx: SessionContext, gauge: Gauge) -> None:
 def worth_clearing(ctx: SessionContext, gauge: Gauge) -> dict[int, ToolMessage]:
     """The old results by id, once clearing them all outweighs reading the rest uncached."""
     messages, window = ctx.history.messages, gauge.window
+    sizes, unsent = ctx.history.sizes(), gauge.unsent()
     recent, tokens, steps = len(messages), 0, 0
-    for step in reversed(gauge.steps()):
+    for step in gauge.steps_backwards():
         enough = steps >= _RECENT_STEPS and tokens >= _RECENT_TOKENS
-        if enough or (step.stop <= gauge.unsent().start and tokens >= window // 4):
+        if enough or (step.stop <= unsent.start and tokens >= window // 4):
             break
         recent, steps = step.start, steps + 1
-        tokens += sum(size_of(messages[at]) for at in step)
+        tokens += sum(sizes[step.start : step.stop])
+    large = [at for at in range(recent) if sizes[at] > _TOO_SMALL_TO_CLEAR]
+    if sum(sizes[at] for at in large) < min(_WORTH_A_RARE_MISS, window // 5):
+        return {}
     # A recent "you have read this above" must stay true.
     read_again = [
         each.shows["path"]
@@ -59,9 +63,8 @@ def worth_clearing(ctx: SessionContext, gauge: Gauge) -> dict[int, ToolMessage]:
     ]
     old = {
         entry_id: result
-        for entry_id, result in _results(ctx, range(recent))
-        if size_of(result) > _TOO_SMALL_TO_CLEAR
-        and result.status != "refused"  # it holds the user's advice
+        for entry_id, result in _results(ctx, large)
+        if result.status != "refused"  # it holds the user's advice
         and not (result.shows and result.shows["path"] in read_again)
     }
     freed = sum(map(size_of, old.values()))
@@ -72,7 +75,7 @@ def worth_clearing(ctx: SessionContext, gauge: Gauge) -> dict[int, ToolMessage]:
     if not old or freed < min(_WORTH_A_RARE_MISS if is_rare else _WORTH_A_CACHE_MISS, window // 5):
         return {}
     # With cached tokens at a tenth of the price, this pays for itself within nine steps.
-    return old if freed >= sum(map(size_of, messages[first:])) - freed else {}
+    return old if freed >= sum(sizes[first:]) - freed else {}
 
 
 def clear(ctx: SessionContext, old: dict[int, ToolMessage]) -> None:
@@ -138,14 +141,12 @@ def _cut(ctx: SessionContext, message: Message, share: float, guidance: bool) ->
 
 
 def _results(ctx: SessionContext, places: Iterable[int]) -> list[tuple[int, ToolMessage]]:
-    history = ctx.history
+    history, pinned = ctx.history, ctx.history.pinned
     found = ((history.ids[at], history.messages[at]) for at in places)
     return [
         (entry_id, message)
         for entry_id, message in found
-        if isinstance(message, ToolMessage)
-        and message.name not in _KEPT
-        and entry_id not in history.pinned
+        if isinstance(message, ToolMessage) and message.name not in _KEPT and entry_id not in pinned
     ]
 
 

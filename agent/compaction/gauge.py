@@ -1,9 +1,10 @@
 """How full the window is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from ..context.history import History
-from ..context.tokens import estimate, size_of, size_of_tools
+from ..context.tokens import estimate, size_of_tools
 from ..models.provider import ToolSpec
 from ..models.route import Route
 from ..protocol.messages import AssistantMessage, ToolMessage
@@ -18,8 +19,11 @@ class Gauge:
     ) -> None:
         self.tools = tools
         self._history, self._route, self._settings = history, route, settings
-        self.fixed = estimate(history.system or "") + size_of_tools(tools)
+
+    @cached_property
+    def fixed(self) -> int:
         """The part that no compaction can shrink."""
+        return estimate(self._history.system or "") + size_of_tools(self.tools)
 
     @property
     def window(self) -> int:
@@ -31,7 +35,7 @@ class Gauge:
 
     def estimated(self) -> int:
         waiting = sum(map(estimate, self._history.notes))
-        return self.fixed + sum(map(size_of, self._history.messages)) + waiting
+        return self.fixed + sum(self._history.sizes()) + waiting
 
     def size(self) -> int:
         """The server's last count, and an estimate of what has come since."""
@@ -40,20 +44,27 @@ class Gauge:
             return estimated
         count, tokens = history.measured
         # A server that cuts the prompt counts only what it kept.
-        return max(tokens + sum(map(size_of, history.messages[count:])), estimated * 2 // 3)
+        return max(tokens + sum(history.sizes()[count:]), estimated * 2 // 3)
 
     def steps(self) -> list[range]:
         """Places in `messages` that stay or go together: a reply with its results, or a prompt."""
+        return list(self.steps_backwards())[::-1]
+
+    def steps_backwards(self) -> Iterator[range]:
         messages = self._history.messages
-        starts = [at for at, each in enumerate(messages) if not isinstance(each, ToolMessage)]
-        return [range(*edges) for edges in zip(starts, [*starts[1:], len(messages)], strict=False)]
+        end = len(messages)
+        for at in reversed(range(end)):
+            if not isinstance(messages[at], ToolMessage):
+                yield range(at, end)
+                end = at
 
     def emptied(self) -> int:
         """What is left of the tool steps from the last compaction to the last cleared result."""
         history = self._history
         first, last = history.compaction_id, max(history.shortened, default=0)
         old = (step for step in self.steps() if first < history.ids[step.start] < last)
-        return sum(size_of(history.messages[at]) for step in old if len(step) > 1 for at in step)
+        sizes = history.sizes()
+        return sum(sizes[at] for step in old if len(step) > 1 for at in step)
 
     def unsent(self) -> range:
         """The places that no request has held yet, so changing them breaks no cache."""

@@ -1,7 +1,7 @@
 """The conversation, derived from the log. Each change is written there before it takes effect."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -18,6 +18,7 @@ from ..protocol.text import valid_unicode
 from ..store.log import Entry, SessionLog
 from ..system.keys import each_text
 from .replayed import Replayed, reply_from, result_from
+from .tokens import Sizes
 
 AS_DATA = ", as data:\n"
 """Marks a note that holds a file or output, which may be cut, rather than guidance."""
@@ -45,6 +46,7 @@ class History(Replayed):
         """Given a new entry's kind and data, gives what masks its texts."""
         self._on_spent = on_spent
         """Given each new request's `origin`, `usage`, `cost` and `seconds`."""
+        self._sizes = Sizes()
         self.switch(entries)
         log.snapshot_as_opened(self.snapshot)
 
@@ -101,6 +103,10 @@ class History(Replayed):
         present = set(self.notes_in_context())
         for text in [text for text in self._lasting.values() if text not in present]:
             self.note(text)
+
+    def sizes(self) -> Sequence[int]:
+        """Each message's estimated tokens."""
+        return self._sizes.of(self.messages)
 
     def expect(self, tokens: int) -> None:
         """The context's size until the server has counted it."""

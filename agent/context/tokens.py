@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from ..models.provider import ToolSpec
@@ -22,7 +22,7 @@ def estimate(text: str) -> int:
     return _estimate_mixed(text)
 
 
-@lru_cache(maxsize=1024)  # every message is weighed again at every step
+@lru_cache(maxsize=64)  # the system prompt and the tools are weighed at every step
 def _estimate_mixed(text: str) -> int:
     narrow = _WIDE.sub("", text)
     accented = len(narrow) - len(narrow.encode("ascii", "ignore"))
@@ -38,6 +38,22 @@ def size_of(message: Message) -> int:
     if isinstance(message, UserMessage):
         size += sum(_FRAME + estimate(note) for note in message.notes)
     return size + sum(_PDF if each.is_pdf else _IMAGE for each in message.attachments)
+
+
+class Sizes:
+    """Weighs a conversation that mostly grows at its end, each message once."""
+
+    def __init__(self) -> None:
+        self._messages: list[Message] = []
+        self._sizes: list[int] = []
+
+    def of(self, messages: list[Message]) -> Sequence[int]:
+        known = len(self._messages)
+        if messages[:known] != self._messages:  # quick, as they are the same objects
+            known = 0
+        self._sizes = [*self._sizes[:known], *map(size_of, messages[known:])]
+        self._messages = messages.copy()
+        return self._sizes
 
 
 def size_of_tools(tools: Iterable[ToolSpec]) -> int:

@@ -76,7 +76,7 @@ def user_text(message: UserMessage) -> str:
 def sendable_arguments(call: ToolCall) -> str:
     """Broken JSON in the history makes some servers fail every later request."""
     try:
-        valid = isinstance(json.loads(call.arguments, parse_constant=_refuse), dict)
+        valid = isinstance(_STRICT.decode(call.arguments), dict)
     except (ValueError, RecursionError):
         valid = False
     return call.arguments if valid else "{}"
@@ -84,6 +84,9 @@ def sendable_arguments(call: ToolCall) -> str:
 
 def _refuse(constant: str) -> None:
     raise ValueError(constant)
+
+
+_STRICT = json.JSONDecoder(parse_constant=_refuse)
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,7 +30,7 @@ from .panes import Pane, PaneState, publish_panes
 from .registry import SlashCommand, StartTurn, run_hooks_safely
 from .sections import Section
 from .sessions import Sessions
-from .view import SessionView, view_of
+from .view import SessionView, SessionViews, view_of
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -65,7 +65,7 @@ class Plugin:
 
     @property
     def open_sessions(self) -> Sequence[SessionView]:
-        return [self._view(ctx) for ctx in self._registry.sessions]
+        return SessionViews(self._registry.sessions, self._loaded)
 
     @property
     def workspace(self) -> Path:

@@ -2,8 +2,9 @@
 
 import copy
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, get_args
 
 from ..protocol.errors import TransomError
@@ -47,6 +48,26 @@ class SessionView(SessionContext):
         if self not in self._owner.registry.sessions:
             raise TransomError("That session is closed.")
         self._owner.on_loop(change)
+
+
+class SessionViews(Sequence[SessionView]):
+    """A view is made only when it is taken out, since a server may have hundreds of sessions."""
+
+    def __init__(self, sessions: Iterable[SessionContext], owner: LoadedPlugin) -> None:
+        self._sessions, self._owner = tuple(sessions), owner
+
+    def __len__(self) -> int:
+        return len(self._sessions)
+
+    def __iter__(self) -> Iterator[SessionView]:
+        return (view_of(ctx, self._owner) for ctx in self._sessions)
+
+    def __getitem__(self, place: Any) -> Any:
+        return list(self)[place]
+
+    def __contains__(self, ctx: object) -> bool:
+        histories = map(attrgetter("history"), self._sessions)
+        return isinstance(ctx, SessionContext) and ctx.history in histories
 
 
 def view_of(ctx: SessionContext, owner: LoadedPlugin) -> SessionView:

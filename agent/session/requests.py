@@ -44,7 +44,7 @@ class Requests:
 
     async def fit_to_window(self) -> None:
         await self._compactor(self._settle()).fit_to_window()
-        self._settle()
+        self._store_notes()
 
     async def ask(self, specs: list[ToolSpec], emit: Emit) -> AssistantMessage:
         overflows = count(1)
@@ -74,9 +74,12 @@ class Requests:
 
     def _settle(self) -> list[ToolSpec]:
         """Store the notes that wait, and give the tools as they now stand."""
+        self._store_notes()
+        return [tool.spec() for tool in self._registry.tools_for(self._ctx).values()]
+
+    def _store_notes(self) -> None:
         if self._history.notes:
             self._history.record("notes")
-        return [tool.spec() for tool in self._registry.tools_for(self._ctx).values()]
 
     def _compactor(self, specs: list[ToolSpec]) -> Compactor:
         return Compactor(self._ctx, specs, partial(self._registry.before_step, self._ctx))

@@ -34,6 +34,10 @@ class LogFile(RotatingFileHandler):
     def format(self, record: logging.LogRecord) -> str:
         return visible(self.redact(super().format(record)))
 
+    def shouldRollover(self, record: logging.LogRecord) -> bool:
+        """The base class formats, and so masks, each record a second time to measure it."""
+        return self.stream is not None and self.stream.tell() >= self.maxBytes
+
     def handleError(self, record: logging.LogRecord) -> None:
         """A full disk must not print over the screen; the session's own log reports it."""
 

@@ -31,18 +31,18 @@ class PanePublisher:
         self._reading: asyncio.Task[None] | None = None
 
     def show(self, ctx: SessionContext) -> None:
-        if ctx in self._viewers():
+        if self._is_viewer(ctx):
             recalled = still_kept(ctx.history)[-_MOST_RECALLED:]
             ctx.emit(MEMORY.event({"recalled": recalled, "saved": self._saved}))
 
     def refresh(self) -> None:
         """Read the files again, in the background."""
         self._stale = True
-        if self._viewers() and (self._reading is None or self._reading.done()):
+        if any(self._viewers()) and (self._reading is None or self._reading.done()):
             self._reading = self._plugin.spawn(self._read())
 
     def on_session(self, ctx: SessionContext) -> None:
-        if ctx in self._viewers():
+        if self._is_viewer(ctx):
             self.show(ctx)
             self.refresh()
             self._watching = self._watching or self._plugin.spawn(self._follow(ctx))
@@ -51,8 +51,11 @@ class PanePublisher:
         if isinstance(event, Rewound):
             self.show(ctx)
 
-    def _viewers(self) -> list[SessionContext]:
-        return [ctx for ctx in self._plugin.open_sessions if ctx.faces_user]
+    def _is_viewer(self, ctx: SessionContext) -> bool:
+        return ctx.faces_user and ctx in self._plugin.open_sessions
+
+    def _viewers(self) -> Iterator[SessionContext]:
+        return (ctx for ctx in self._plugin.open_sessions if ctx.faces_user)
 
     async def _follow(self, ctx: SessionContext) -> None:
         async with aclosing(changes(lambda: _paths(ctx))) as saves:
@@ -60,11 +63,11 @@ class PanePublisher:
                 self.refresh()
 
     async def _read(self) -> None:
-        while self._stale and (viewers := self._viewers()):
+        while self._stale and (viewer := next(self._viewers(), None)):
             self._stale = False
             saved: list[MemoryRow] = []
-            if any(os.path.exists(path) for path in _paths(viewers[0])):
-                saved = await asyncio.to_thread(_saved_rows, viewers[0])
+            if any(os.path.exists(path) for path in _paths(viewer)):
+                saved = await asyncio.to_thread(_saved_rows, viewer)
             if saved != self._saved:
                 self._saved = saved
                 for ctx in self._viewers():

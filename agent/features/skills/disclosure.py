@@ -51,7 +51,7 @@ class Disclosure:
         return index.listing(index.HEADING, documents, budget) if documents else ""
 
     async def before_step(self, ctx: SessionContext) -> None:
-        await self._manager.sync()
+        await self._manager.sync(ctx)
         self._tell_index(ctx)
         await self._hide_tools_after_compaction(ctx)
         tools = tools_by_skill(self._manager, ctx)
@@ -93,6 +93,7 @@ class Disclosure:
         files = await asyncio.to_thread(prompt.bundled_files, skill.path)
         names: list[str] = ctx.history.get(OPEN, [])
         ctx.history.set(OPEN, list(dict.fromkeys([*names, skill.name])))
+        self._manager.notice_open(ctx)
         if skill.name in (away := ctx.history.get(TOOLS_HIDDEN, [])):
             ctx.history.set(TOOLS_HIDDEN, [name for name in away if name != skill.name])
         wait = ctx.settings.skills.tool_timeout if skill.name in names else _QUICK_INSTALL

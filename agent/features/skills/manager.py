@@ -38,6 +38,10 @@ class SkillManager:
         self._watcher: asyncio.Task[None] | None = None
         self._work_began = 0.0
         self._touched: set[str] = set()
+        self._users: dict[SessionContext, None] = {}
+        """The sessions that have had a skill open. A step must not visit all of a server's."""
+        self._shared: object = None
+        """What all sessions were last shown."""
         self._shown = SessionLocal[object](lambda _: None)
         self._drafted = SessionLocal[str](lambda _: "")
         self._warned = SessionLocal[set[str]](lambda _: set())
@@ -53,6 +57,17 @@ class SkillManager:
     def opened(self, ctx: SessionContext) -> list[Skill]:
         ready = self.catalogue_for(ctx).ready
         return [ready[name] for name in ctx.history.get(OPEN, ()) if name in ready]
+
+    def _in_use(self) -> dict[str, Skill]:
+        """The open skills of all sessions, by path."""
+        sessions = self.plugin.open_sessions
+        self._users = {ctx: None for ctx in self._users if ctx in sessions}
+        return {skill.path: skill for ctx in self._users for skill in self.opened(ctx)}
+
+    def notice_open(self, ctx: SessionContext | None) -> None:
+        """Call it when a session may have come to have a skill open."""
+        if ctx and ctx.history.get(OPEN):
+            self._users.setdefault(ctx)
 
     async def refresh(
         self, since: float | None = None, suspects: Collection[str] = ()
@@ -74,8 +89,8 @@ class SkillManager:
     async def refresh_for_step(self, *also: Skill) -> Catalogue:
         """A large library is checked whole once a turn, and after that only where it matters."""
         library, touched, self._touched = self._library, self._touched, set()
-        opened = (skill for ctx in self.plugin.open_sessions for skill in self.opened(ctx))
-        await self.refresh(self._work_began, {*touched, *(each.path for each in (*opened, *also))})
+        suspects = {*touched, *self._in_use(), *(each.path for each in also)}
+        await self.refresh(self._work_began, suspects)
         due = time.monotonic() - _RECHECK_SECONDS
         if library.is_large and library.checked_at < due and not self._watcher:
             self.plugin.spawn(self.refresh(due))  # while the model thinks
@@ -103,25 +118,21 @@ class SkillManager:
 
     async def sync_workers(self) -> None:
         """Give each open skill a worker on its newest code, and end every other worker."""
-        in_use = {
-            skill.path: skill for ctx in self.plugin.open_sessions for skill in self.opened(ctx)
-        }
-        for skill in in_use.values():
+        for skill in self._in_use().values():
             await self.workers.load(skill, wait=0)
-        await self.workers.keep(
-            {skill.path for ctx in self.plugin.open_sessions for skill in self.opened(ctx)},
-            self.catalogue.paths,
-        )
+        await self.workers.keep(self._in_use(), self.catalogue.paths)
         self.publish()
 
-    async def sync(self) -> None:
-        """Bring the catalogue up to date, and then the workers."""
+    async def sync(self, ctx: SessionContext | None = None) -> None:
+        """Bring the catalogue up to date, and then the workers. `ctx` is who asks."""
+        self.notice_open(ctx)
         await self.refresh_for_step()
+        self.publish(ctx)
         await self.sync_workers()
 
     async def session_opened(self, ctx: SessionContext) -> None:
         self._shown[ctx], self._warned[ctx] = None, set()
-        self.plugin.spawn(self.sync())
+        self.plugin.spawn(self.sync(ctx))
         if ctx.attended and not self._watcher:  # otherwise there is no pane to keep current
             self._watcher = self.plugin.spawn(self._watch())
 
@@ -136,13 +147,18 @@ class SkillManager:
         found = (*skill.problems, self.workers.problem(skill))
         return [str(each) for each in found if each and each.file.endswith(".py")]
 
-    def publish(self) -> None:
-        """Tell each session what has changed for it."""
+    def publish(self, changed: SessionContext | None = None) -> None:
+        """Tell each session what is new for it. Name one whose own state has `changed`."""
         if not self._library.is_read:
             return
-        for ctx in self.plugin.open_sessions:
-            names = tuple(ctx.history.get(OPEN, ()))
-            state = (self.catalogue, names, self.workers.loads, self.trial, self._drafted[ctx])
+        sessions, shared = (
+            self.plugin.open_sessions,
+            (self.catalogue, self.workers.loads, self.trial),
+        )
+        concerned = [ctx for ctx in (*self._users, changed) if ctx and ctx in sessions]
+        is_news, self._shared = shared != self._shared, shared
+        for ctx in sessions if is_news else concerned:
+            state = (shared, tuple(ctx.history.get(OPEN, ())), self._drafted[ctx])
             if self._shown[ctx] != state:
                 is_first, self._shown[ctx] = self._shown[ctx] is None, state
                 self._warn(ctx)
@@ -181,7 +197,7 @@ class SkillManager:
 
     def show_draft(self, ctx: SessionContext, path: str) -> None:
         self._drafted[ctx] = path
-        self.publish()
+        self.publish(ctx)
 
     def _install_went_on(self, news: str, is_over: bool) -> None:
         for ctx in self.plugin.open_sessions if news else ():
