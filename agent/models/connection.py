@@ -61,6 +61,8 @@ class Connection:
         self._stored_key = stored_key
         self._client: asyncio.Future[Any] | None = None
         self._sdk: Any = None
+        self.is_reused: bool | None = True if endpoint.base_url.startswith("https:") else None
+        """Whether a connection is kept for the next request. Without TLS, a first reply decides."""
 
     async def open(self) -> Any:
         """The SDK's client. Raises `ModelError` if a key is needed and none is found."""
@@ -79,14 +81,16 @@ class Connection:
 
         # Bytes in and bytes out skip the SDK's typed layers, whose cost grows with the history.
         with self._failures():
-            url = self.endpoint.base_url + path
-            return await client.post(
-                url,
+            response: Response = await client.post(
+                self.endpoint.base_url + path,
                 cast_to=httpx2.Response,
                 content=body,
                 stream=True,
-                options={"headers": headers},
+                options={"headers": headers | self._closing()},
             )
+        if self.is_reused is None:  # llama.cpp drops a connection that is used again
+            self.is_reused = response.headers.get("Server") != "llama.cpp"
+        return response
 
     async def get(self, url: str, seconds: float, body: Json | None = None) -> Any:
         """A JSON document; with `body`, it is asked for by POST. Raises `ModelError`."""
@@ -97,7 +101,7 @@ class Connection:
         # Outside its OpenAI-compatible paths, Gemini takes a key only in a header of its own.
         is_native = self.endpoint.name == "gemini" and not url.startswith(self.endpoint.base_url)
         headers = {"Authorization": self._sdk.Omit(), "x-goog-api-key": client.api_key}
-        options = {"headers": headers} if is_native else {}
+        options = {"headers": (headers if is_native else {}) | self._closing()}
         try:
             with self._failures():
                 async with asyncio.timeout(seconds):
@@ -116,6 +120,9 @@ class Connection:
         import httpx2
 
         return httpx2.HTTPError, OSError, self._sdk.APIConnectionError
+
+    def _closing(self) -> dict[str, str]:
+        return {} if self.is_reused else {"Connection": "close"}
 
     def _is_open(self) -> bool:
         client = self._client
@@ -140,6 +147,8 @@ class Connection:
                 problem = f"Cannot connect to the model server at {self.endpoint.shown_url}"
                 raise BadEnvironment(problem, str(cause), retry=cause.may_pass) from None
             if isinstance(cause, httpx2.RemoteProtocolError | httpx2.ReadError | httpx2.WriteError):
+                if self.endpoint.base_url.startswith("http:"):
+                    self.is_reused = False  # it may be llama.cpp under another name
                 raise ModelError(*failures.CUT_OFF, retry=True) from None
             raise failures.unreachable(self.endpoint.shown_url, str(cause)) from None
 
@@ -184,9 +193,6 @@ class Connection:
         pairs.append(("Authorization", f"Bearer {key}"))
         if vendor == "ANTHROPIC":
             pairs.append(("X-Api-Key", key))  # other servers of this protocol read only this
-        if endpoint.base_url.startswith("http:"):
-            # llama.cpp drops reused connections, and without TLS a new one costs nothing.
-            pairs.append(("Connection", "close"))
         pairs += endpoint.headers.items()
         last = {name.lower(): value for name, value in pairs}
         return {name: last[name.lower()] for name, _ in pairs}

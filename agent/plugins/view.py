@@ -74,5 +74,7 @@ def view_of(ctx: SessionContext, owner: LoadedPlugin) -> SessionView:
     parent = ctx.parent and view_of(ctx.parent, owner)
     # A step makes about a hundred views, and a frozen dataclass's `__init__` is slow.
     view = object.__new__(SessionView)
-    vars(view).update(vars(ctx), parent=parent, _owner=owner)
+    fields = vars(ctx).copy()
+    fields["parent"], fields["_owner"] = parent, owner
+    object.__setattr__(view, "__dict__", fields)
     return view

@@ -5,11 +5,15 @@ import math
 import os
 import sqlite3
 import time
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
+
+from pydantic_core import from_json
 
 from ..protocol.errors import SessionError
 from ..protocol.text import one_line, valid_unicode
@@ -78,29 +82,40 @@ def listing(
     places = {os.fsencode(each) for each in (workspace, *(at / inner for at in roots)) if each}
 
     def read(db: sqlite3.Connection) -> list[Listed]:
-        hits: dict[int, tuple[int, int]] = {}
-        if wanted := expression(query):
-            sql = "SELECT rowid >> ?, count(*), max(rowid) FROM words(?) GROUP BY 1"
-            hits = {row[0]: row[1:] for row in db.execute(sql, (_SHIFT, wanted))}
-        rows = db.execute(
-            "SELECT number, id, name, prompt, workspace, updated FROM sessions"
-            " WHERE offset ORDER BY updated DESC"
-        )
+        sql = "SELECT number, id, name, prompt, workspace, updated FROM sessions WHERE offset"
+        rows = db.execute(f"{sql} ORDER BY updated DESC")
+        sessions = {row[0]: row[1:] for row in rows if not (places and row[4]) or row[4] in places}
+        everything = ((number, 0, "") for number in sessions)
+        hits = _hits(db, query, list(sessions), most) if query.strip() else everything
         found: list[Listed] = []
-        for number, session, name, prompt, where, updated in rows:
-            if (query.strip() and number not in hits) or (places and where and where not in places):
-                continue
-            count, newest = hits.get(number, (0, 0))
-            sql = "SELECT text FROM messages WHERE id = ?"
-            quote = excerpt(db.execute(sql, (newest,)).fetchone()[0], query) if count else ""
+        for number, count, quote in islice(hits, most):
+            session, name, prompt, where, updated = sessions[number]
             title = name or prompt or "(untitled)"
             found.append(Listed(session, title, os.fsdecode(where), updated, count, quote))
-            if len(found) == most:
-                break
-        rows.close()
         return found
 
     return _with_index(home, read)
+
+
+def _hits(
+    db: sqlite3.Connection, query: str, numbers: list[int], most: int | None
+) -> Iterator[tuple[int, int, str]]:
+    """Of these sessions, each that matches: its number, how often, and its newest match's line.
+
+    The first few sessions are searched first, since they hold enough of any common word.
+    """
+    first = 4 * most if most else len(numbers)
+    # A GROUP BY would sort the matches, which FTS5 already gives in order.
+    sql = "SELECT json_group_array(rowid) FROM words(?) WHERE rowid BETWEEN ? AND ?"
+    wanted = expression(query)
+    for batch in filter(None, (numbers[:first], numbers[first:]) if wanted else ()):
+        reach = _span(min(batch))[0], _span(max(batch))[1]
+        ids: list[int] = sorted(from_json(db.execute(sql, (wanted, *reach)).fetchone()[0]))
+        for number in batch:
+            low, high = _span(number)
+            if (start := bisect_left(ids, low)) < (end := bisect_right(ids, high)):
+                newest = db.execute("SELECT text FROM messages WHERE id = ?", (ids[end - 1],))
+                yield number, end - start, excerpt(newest.fetchone()[0], query)
 
 
 def passages(home: Path, session: str, query: str, most: int) -> list[tuple[str, str]]:

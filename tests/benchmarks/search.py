@@ -17,6 +17,8 @@ from transom.agent.store.index import FILE, listing
 from transom.agent.store.log import SessionLog
 
 MESSAGES, WORDS = 200, 40
+LISTED = 200
+"""As many sessions as the app's picker lists."""
 QUERIES = ("needle", "连接", "库", "foo.bar(", "C++", "the", "t", "the needle")
 
 
@@ -70,8 +72,11 @@ def main():
             found, index = timed(listing, home, query, runs=7)
             expected, plain = timed(scan, home, query)
             assert {each.id for each in found} == expected, query
+            newest, limited = timed(listing, home, query, None, LISTED, runs=7)
+            assert newest == found[:LISTED], query
             hits = sum(each.matches for each in found)
-            print(f"{index:5.0f} ms, scan {plain:5.0f} ms, {plain / index:3.0f}x {hits:7,} {query}")
+            times = f"{index:4.0f} ms, newest {LISTED} {limited:4.0f} ms, scan {plain:5.0f} ms"
+            print(f"{times} {hits:9,} {query}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Sessions streaming at once through one `transom serve`, beside one alone; and its API fuzzed.
+"""Sessions streaming at once through one `transom serve`, beside fewer; and its API fuzzed.
 
 Run it: python tests/benchmarks/serve.py [--sessions 50]
 Each session gets a reply of its own, of 4 KB, in 6-character deltas as fast as they can be sent.
@@ -25,8 +25,7 @@ def reply_to(name):
     return " ".join(f"{name}-{n}" for n in range(1_000))[:4_000]
 
 
-async def converse(client, name):
-    session = await client.session()
+async def converse(client, session, name):
     mark = await client.say(session, name)
     events = await client.events(session, after=mark)
     assert [each["id"] for each in events] == [*range(mark + 1, mark + 1 + len(events))]
@@ -35,13 +34,20 @@ async def converse(client, name):
 
 async def measure(client, count):
     server = psutil.Process(client.process.pid)
-    await converse(client, "warm")
-    for many in (1, count):
+
+    async def at_once(what, work):
         began, cpu = time.monotonic(), sum(server.cpu_times()[:2])
-        await asyncio.gather(*(converse(client, f"s{n}") for n in range(many)))
+        results = await asyncio.gather(*work)
         took, cpu = time.monotonic() - began, sum(server.cpu_times()[:2]) - cpu
-        memory = server.memory_info().rss / 1e6
-        print(f"{many:>4} at once: {took:.2f} s, {cpu:.2f} s of the server's CPU, {memory:.0f} MB")
+        each, memory = 1000 * cpu / len(results), server.memory_info().rss / 1e6
+        spent = f"{took:.2f} s, {each:.1f} ms of the server's CPU each, {memory:.0f} MB"
+        print(f"{len(results):>4} {what}: {spent}")
+        return results
+
+    await converse(client, await client.session(), "warm")
+    for many in sorted({1, max(1, count // 10), count}):
+        sessions = await at_once("opened", [client.session() for _ in range(many)])
+        await at_once("answered", [converse(client, s, f"s{n}") for n, s in enumerate(sessions)])
     print("Every event arrived, in order, in its own session.")
     return 0
 

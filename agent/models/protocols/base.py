@@ -20,6 +20,7 @@ from ..failures import ErrorInfo
 from ..profiles import layered, merged
 from ..provider import Request
 from ..quirks import COMMON_QUIRKS, PLAINER_EFFORT, Quirk, nearest_effort
+from .encoding import BodyEncoder
 from .omissions import Omissions
 from .reply import ReplyBuilder
 from .sse import payloads
@@ -61,6 +62,7 @@ class HttpProvider(ABC):
         self._active_quirks: set[str] = set()
         self._discovery: asyncio.Task[None] | None = None
         self._replied = False
+        self._encoder = BodyEncoder()
         self.last_body = b""
         """The conversation's last request, exactly as it was sent."""
         self.profile = self._layered()
@@ -140,7 +142,8 @@ class HttpProvider(ABC):
                     emit(Notice(text, "warning"))
             emit(event)
 
-        body, reply = _encoded(self._sent(request)), self._builder(request, relay, taken)
+        body = self._encoder.encode(self._sent(request), request.folder)
+        reply = self._builder(request, relay, taken)
         if request.folder and not request.side:
             self.last_body = body
         timeout = self._settings().timeout
@@ -207,7 +210,7 @@ class HttpProvider(ABC):
                 if alive and now - extended > timeout / 20:
                     extended = now
                     deadline.reschedule(now + timeout)
-            if reply.finish and self.connection.endpoint.base_url.startswith("https:"):
+            if reply.finish and self.connection.is_reused:
                 # Only a connection that was read to its end is used again, saving a handshake.
                 deadline.reschedule(clock() + _DRAIN_SECONDS)
                 async for _ in events:
@@ -345,12 +348,6 @@ def _is_fixable(info: ErrorInfo) -> bool:
     return info.outcome in ("bad request", "not found", "too large") or (
         info.outcome == "server fault" and info.status == 500
     )
-
-
-def _encoded(body: Json) -> bytes:
-    # YAML reads a date as a date; `replace` is for half a surrogate pair in a tool's schema.
-    text = json.dumps(body, ensure_ascii=False, separators=(",", ":"), default=str)
-    return text.encode("utf-8", "replace")
 
 
 def cache_marker(lifetime: str) -> Json:

@@ -48,11 +48,15 @@ def outgoing(
         if isinstance(message, AssistantMessage):
             # A server's own ids go back as they are: Kimi's carry the tool's name.
             trusted = message.origin == origin and id_rule is PORTABLE_ID
-            ids = {c.id: _free_id(c.id, used, None if trusted else id_rule) for c in message.calls}
-            if any(old != new for old, new in ids.items()):
+            ids, is_renamed, is_misnamed = {}, False, False
+            for call in message.calls:  # one plain loop, as it runs for every reply at every step
+                ids[call.id] = _free_id(call.id, used, None if trusted else id_rule)
+                is_renamed |= ids[call.id] != call.id
+                is_misnamed |= not _TOOL_NAME.fullmatch(call.name)
+            if is_renamed:
                 calls = tuple(replace(call, id=ids[call.id]) for call in message.calls)
                 message = replace(message, calls=calls)
-            if not all(_TOOL_NAME.fullmatch(call.name) for call in message.calls):
+            if is_misnamed:
                 message = replace(message, calls=tuple(map(_well_named, message.calls)))
             result.append(message)
         elif message:

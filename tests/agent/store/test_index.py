@@ -100,3 +100,16 @@ def test_a_suspended_holder_of_the_index_is_not_waited_for_without_end(home, sto
     with locked((home / FILE).with_suffix(".lock")), pytest.raises(SessionError, match="suspended"):
         listing(home)
     assert titles(home) == set(TEXTS)
+
+
+def test_a_limit_gives_the_start_of_the_whole_list(home):
+    for n in range(12):
+        log = store(home, f"s{n}", "rare" if n in (0, 11) else "common")
+        log.append("steer", {"text": f"common {n}"})
+        log.close()
+
+    for query, count in (("common", 12), ("rare", 2)):
+        assert len(whole := listing(home, query)) == count
+        assert listing(home, query, most=2) == whole[:2]
+    found = {each.title: (each.matches, each.excerpt) for each in listing(home, "common")}
+    assert (found["s0"], found["s1"]) == ((1, "common 0"), (2, "common 1"))
