@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +12,7 @@ from ..formats.frontmatter import read_frontmatter
 from ..formats.reader import read_text
 from ..interop.places import claude_home, codex_home
 from ..protocol.errors import SettingsError
-from ..system.project import project_root
+from ..system.project import in_main_checkout, project_root
 
 _MAX_RULE_FOLDERS = 200
 _IMPORT = re.compile(r"""(?<![^\s(\[*_"'>])@((?:\\ |[^\s`])+)""")
@@ -46,19 +46,23 @@ def user_sources(home: Path, workspace: Path) -> list[Source]:
 def sources_above(workspace: Path) -> list[Source]:
     """Claude Code also reads above the repository. Outside home, a stranger may write there."""
     home = os.path.realpath(os.path.expanduser("~"))
-    folders = (f for f in reversed(project_root(workspace).parents) if f.is_relative_to(home))
+    root = project_root(workspace)
+    above = dict.fromkeys(f for at in (in_main_checkout(root), root) for f in reversed(at.parents))
+    folders = (f for f in above if f.is_relative_to(home))
     return [Source(path) for f in folders for path in _existing(f, "CLAUDE.md", "CLAUDE.local.md")]
 
 
 def sources_in(folder: Path) -> list[Source]:
-    """From the shared to the personal."""
-    sources = [*map(Source, (*_agents_file(folder), *_existing(folder, "CLAUDE.md")))]
-    if os.path.isdir(f"{folder}/.claude"):
-        sources += map(Source, _existing(folder, ".claude/CLAUDE.md"))
-        sources += (Source(path, False, folder) for path in _rule_files(folder / ".claude/rules"))
-    sources += map(Source, _existing(folder, "CLAUDE.local.md"))
-    if os.path.isdir(own := f"{folder}/.transom"):
-        sources += map(Source, (*_agents_file(Path(own)), *_existing(Path(own), "CLAUDE.md")))
+    """From the shared to the personal. What a worktree lacks, its main checkout may have."""
+    places = [*dict.fromkeys((folder, in_main_checkout(folder)))]
+    sources = [*map(Source, (*_agents_file(*places), *_first("CLAUDE.md", places)))]
+    if claude := [each / ".claude" for each in places if os.path.isdir(f"{each}/.claude")]:
+        sources += map(Source, _first("CLAUDE.md", claude))
+        rules = {p.relative_to(at): p for at in claude[::-1] for p in _rule_files(at / "rules")}
+        sources += (Source(path, False, folder) for path in rules.values())
+    sources += map(Source, _first("CLAUDE.local.md", places))
+    if own := [each / ".transom" for each in places if os.path.isdir(f"{each}/.transom")]:
+        sources += map(Source, (*_agents_file(*own), *_first("CLAUDE.md", own)))
     return sources
 
 
@@ -102,15 +106,19 @@ def _import_words(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(words))
 
 
-def _agents_file(folder: Path) -> list[Path]:
+def _agents_file(*folders: Path) -> list[Path]:
     """An override stands in for `AGENTS.md`, unless it is empty."""
-    for override in _existing(folder, "AGENTS.override.md"):
+    for override in _first("AGENTS.override.md", folders):
         try:
             if read_text(override).strip():
                 return [override]
         except SettingsError:
-            return [override, *_existing(folder, "AGENTS.md")]
-    return _existing(folder, "AGENTS.md")
+            return [override, *_first("AGENTS.md", folders)]
+    return _first("AGENTS.md", folders)
+
+
+def _first(name: str, folders: Iterable[Path]) -> list[Path]:
+    return [path for folder in folders for path in _existing(folder, name)][:1]
 
 
 def _existing(folder: Path, *names: str) -> list[Path]:

@@ -14,8 +14,10 @@ IN_USE = ("tentative", "active")
 
 def learning_folders(settings: Settings) -> dict[str, Path]:
     """By scope, the stronger first. Both lie in the home, where a clone can put nothing."""
-    own = WorkspaceState(settings.home, settings.workspace).project.folder
-    return {"workspace": own / "learning", "user": settings.home / "learning"}
+    state = WorkspaceState(settings.home, settings.workspace)
+    # Worktrees share the project's, but one that has learned by itself keeps that.
+    own = state if (state.folder / "learning" / LEDGER).exists() else state.project
+    return {"workspace": own.folder / "learning", "user": settings.home / "learning"}
 
 
 def skills_in_use(ledger: str) -> tuple[str, ...]:

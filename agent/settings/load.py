@@ -115,6 +115,23 @@ def untrusted_folders(settings: Settings) -> list[Path]:
     return [folder for folder in project_folders(settings.workspace) if folder not in trusted]
 
 
+def setup_folders(settings: Settings, folder: Path) -> list[Path]:
+    """Where a project folder's set-up lies: in it, and for a worktree's also in the main checkout.
+
+    That may hold what was never committed. Trust in a worktree alone leaves a refused one out.
+    """
+    if (original := in_main_checkout(folder)) == folder:
+        return [folder]
+    own = WorkspaceState(settings.home, folder)
+    return [folder] if own.project.trusted is False and own.trusted else [folder, original]
+
+
+def setup_file(settings: Settings, folder: Path, name: str) -> Path:
+    """The folder's own, unless only its main checkout has one."""
+    paths = (each / name for each in setup_folders(settings, folder))
+    return next(filter(os.path.lexists, paths), folder / name)
+
+
 def config_in(folder: Path) -> Path:
     return folder / ".transom" / CONFIG_NAME
 

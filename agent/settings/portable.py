@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ..interop.places import MANIFESTS, manifest_in
 from ..protocol.errors import SettingsError
 from ..system.project import project_folders
-from .load import trusted_folders
+from .load import setup_folders, trusted_folders
 from .schema import Settings
 
 if TYPE_CHECKING:
@@ -25,15 +25,19 @@ IN_PROJECT, DATA = ".transom/plugins", "plugin-data"
 def plugin_folders(settings: Settings) -> list[tuple[str, str, bool]]:
     """Each folder, its source and whether it waits for trust, in order of precedence."""
     trusted = trusted_folders(settings)
-    roots = {
-        folder / IN_PROJECT: ("workspace", folder not in trusted)
-        for folder in reversed(project_folders(settings.workspace))
-    }
+    roots: dict[Path, tuple[str, bool]] = {}
+    replaced: set[str] = set()
+    for folder in reversed(project_folders(settings.workspace)):
+        places = [each / IN_PROJECT for each in setup_folders(settings, folder)]
+        roots |= dict.fromkeys(places, ("workspace", folder not in trusted))
+        for original in places[1:]:
+            replaced.update(f"{original}/{Path(each).name}" for each in plugins_in(str(places[0])))
     roots[settings.home / "plugins"] = "user", False  # also for a workspace at `~`
     for path in settings.plugins_paths:
         inside = path.is_relative_to(settings.workspace)
         roots.setdefault(path, ("plugins_paths", inside and not settings.trust))
-    return [(folder, *about) for root, about in roots.items() for folder in plugins_in(str(root))]
+    found = ((folder, *about) for root, about in roots.items() for folder in plugins_in(str(root)))
+    return [each for each in found if each[0] not in replaced]
 
 
 def plugins_in(root: str) -> list[str]:

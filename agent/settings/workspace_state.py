@@ -17,7 +17,7 @@ from pathlib import Path
 from ..protocol.errors import SettingsError
 from ..protocol.messages import Json
 from ..system.identity import born_at, identity_of, is_held
-from ..system.project import in_main_checkout
+from ..system.project import in_main_checkout, linked_worktrees, project_root
 from .home import changing, read_state, write_state
 
 _VERSION = 1
@@ -83,7 +83,17 @@ class WorkspaceState:
             shared = {"rules"} if self.has_own_setup() else {"rules", "trusted"}
             self.project.update(**{key: changes[key] for key in shared & changes.keys()})
             changes |= {key: {} if key == "rules" else None for key in shared & changes.keys()}
+        elif changes.get("trusted") is False:
+            self._distrust_worktrees()
         self._write(changes)
+
+    def _distrust_worktrees(self) -> None:
+        """Also those that were asked about by themselves."""
+        root = project_root(self._workspace)
+        for linked in linked_worktrees(root):
+            state = WorkspaceState(self._home, linked / self._workspace.relative_to(root))
+            if state._read().get("trusted"):
+                state._write({"trusted": None})
 
     def _write(self, changes: dict[str, object]) -> None:
         with changing(self.path):

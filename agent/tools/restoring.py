@@ -3,7 +3,8 @@
 import asyncio
 import os
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, aclosing, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext, suppress
+from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
 from ..checkpoints.preview import Plan
@@ -40,10 +41,25 @@ class _GitState:
 
 _GIT = SessionLocal(_GitState)
 
-ELSEWHERE = SessionLocal[tuple[int, Callable[[], AbstractAsyncContextManager[SessionContext]]]](
-    lambda ctx: (ctx.history.prompt_id, lambda: nullcontext(ctx))
-)
-"""After which prompt the session last changed another folder, and the session as it is there."""
+
+@dataclass
+class Elsewhere:
+    """Another folder that the session has changed."""
+
+    entered: Callable[[], AbstractAsyncContextManager[SessionContext]]
+    """Gives the session as it is there."""
+    prompts: set[int] = field(default_factory=set[int])
+    """After which it did."""
+    undone: list[bool] = field(default_factory=list[bool])
+    """Whether each undo was there, for redo to go the same way back."""
+
+    def is_next(self, there: Plan, own: Plan | None) -> bool:
+        if there.work.action == "redo":
+            return not own or self.undone[-1:] != [False]
+        return there.prompt in self.prompts and (not own or there.prompt >= own.prompt)
+
+
+ELSEWHERE = SessionLocal(lambda ctx: Elsewhere(lambda: nullcontext(ctx)))
 
 
 async def announce_changes(ctx: SessionContext) -> None:
@@ -117,18 +133,20 @@ def _git_warnings(ctx: SessionContext, plan: Plan) -> list[str]:
 async def restore_latest(
     ctx: SessionContext, action: Literal["undo", "redo", "revert"], redo_command: str = "/redo"
 ) -> str:
-    """What was landed in another folder since the last prompt comes before the session's own."""
-    prompt, elsewhere = ELSEWHERE.get(ctx) or (None, None)
-    if elsewhere and prompt == ctx.history.prompt_id and action != "revert":
-        try:
-            async with elsewhere() as there:
-                if plan := await there.journal.plan(action):
-                    return await restore(there, plan, redo_command) or "Nothing was changed."
-        finally:
-            await announce_changes(ctx)
-    if (plan := await ctx.journal.plan(action)) is None:
-        return f"There is nothing to {action}."
-    return await restore(ctx, plan, redo_command) or "Nothing was changed."
+    """What was landed in another folder takes its place among the session's own turns."""
+    plan, elsewhere, where = await ctx.journal.plan(action), ELSEWHERE.get(ctx), ctx
+    async with AsyncExitStack() as held:
+        if elsewhere and action != "revert":
+            held.push_async_callback(announce_changes, ctx)
+            there = await held.enter_async_context(elsewhere.entered())
+            if (other := await there.journal.plan(action)) and elsewhere.is_next(other, plan):
+                plan, where = other, there
+        if plan is None:
+            return f"There is nothing to {action}."
+        if (report := await restore(where, plan, redo_command)) and elsewhere:
+            undone = elsewhere.undone
+            undone[:] = undone[:-1] if action == "redo" else [*undone, where is not ctx]
+    return report or "Nothing was changed."
 
 
 async def restore(ctx: SessionContext, plan: Plan, redo_command: str = "/redo") -> str | None:

@@ -289,8 +289,13 @@ class Worktrees:
 
     def _mend(self, found: Worktree, source: Checkout) -> None:
         """After its folder was deleted by hand, or its project was moved."""
-        if found.exists and git_folder(found.root) == found.git_folder:
-            return
+        if found.exists and (linked := git_folder(found.root)).is_dir():
+            if linked.samefile(found.git_folder):
+                return
+            raise ToolError(
+                f"The worktree {found.name} belongs to {main_checkout(found.root)}, of which this "
+                "project is a copy. Open it there, or use another name."
+            )
         is_gone = not (found.root.is_dir() and any(found.root.iterdir()))
         found.root.mkdir(parents=True, exist_ok=True)
         (found.root / ".git").write_bytes(os.fsencode(f"gitdir: {found.git_folder}\n"))

@@ -27,7 +27,7 @@ from ...protocol.approvals import Approval
 from ...protocol.errors import SettingsError, ToolError
 from ...settings.load import trusted_folders
 from ...state.context import SessionContext
-from ...system.project import leads_outside, project_folders, project_root
+from ...system.project import in_main_checkout, leads_outside, project_folders, project_root
 
 _MAX_CHARS = 32_000
 _MAX_TOTAL_CHARS = 200_000
@@ -139,7 +139,7 @@ class _Reader:
         settings, real = self._ctx.settings, Path(os.path.realpath(path))
         if self._policy.hides(path):
             return "it leads to a secret, or a rule covers it"
-        if real == path or not leads_outside(real, settings.workspace):
+        if real == path or not _strays(real, settings.workspace):
             return ""
         if real.parent == path.parent or any(map(path.is_relative_to, trusted_folders(settings))):
             return ""
@@ -185,7 +185,7 @@ class _Reader:
             return ""
         if len(chain) > _MAX_HOPS:
             return f"which was not read: imports go at most {_MAX_HOPS} deep"
-        strays = not personal and leads_outside(path, self._ctx.workspace)
+        strays = not personal and _strays(path, self._ctx.workspace)
         if (strays or self._policy.hides(path)) and (why := await self._refusal(path, chain[-1])):
             return f"which was not read: {why}"
         if "\0" in (text := self._text_of(path)):
@@ -230,6 +230,10 @@ class _Reader:
         )
         line = kept.count("\n") + 1
         return f"{kept}\n[Cut at the size limit. Read the file from line {line} for the rest.]"
+
+
+def _strays(path: Path, workspace: Path) -> bool:
+    return all(leads_outside(path, each) for each in (workspace, in_main_checkout(workspace)))
 
 
 def _standing_sources(ctx: SessionContext) -> list[Source]:

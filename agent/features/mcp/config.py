@@ -14,7 +14,7 @@ from ...protocol.errors import SettingsError
 from ...protocol.messages import Json
 from ...protocol.text import one_line
 from ...settings.home import absolute
-from ...settings.load import trusted_folders, untrusted_folders
+from ...settings.load import setup_file, trusted_folders, untrusted_folders
 from ...settings.portable import portable_plugins
 from ...settings.schema import Settings
 from ...settings.sections import DEFINED_IN, ONLY_IN, USER_FILE, WORKSPACE_FILE
@@ -99,8 +99,8 @@ def load(settings: Settings) -> tuple[dict[str, ServerConfig], list[str]]:
 
     add_file(settings.home / USER_FILE, str(settings.home / USER_FILE), None)
     for folder in trusted_folders(settings):
-        path = folder / WORKSPACE_FILE
-        add_file(path, os.path.relpath(path, settings.workspace), folder)
+        path = setup_file(settings, folder, WORKSPACE_FILE)
+        add_file(path, _shown(path, settings), folder)
         add_settings(folder)
     add_settings(None)
     for plugin in portable_plugins(settings):
@@ -119,8 +119,13 @@ def _is_for(entry: Any, workspace: Path) -> bool:
 
 def untrusted_files(settings: Settings) -> list[str]:
     """The project's files of servers that wait for trust, as named from the workspace."""
-    paths = (folder / WORKSPACE_FILE for folder in untrusted_folders(settings))
-    return [os.path.relpath(path, settings.workspace) for path in paths if os.path.lexists(path)]
+    paths = (setup_file(settings, each, WORKSPACE_FILE) for each in untrusted_folders(settings))
+    return [_shown(path, settings) for path in paths if os.path.lexists(path)]
+
+
+def _shown(path: Path, settings: Settings) -> str:
+    is_inside = path.is_relative_to(project_root(settings.workspace))
+    return os.path.relpath(path, settings.workspace) if is_inside else str(path)
 
 
 def claims(path: Path, shown: str = WORKSPACE_FILE) -> list[str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...plugins.api import Plugin
-from ...settings.load import trusted_folders, untrusted_folders
+from ...settings.load import setup_file, trusted_folders, untrusted_folders
 from ...settings.portable import portable_plugins
 from ...settings.schema import Settings
 from ...settings.sections import USER_FILE, WORKSPACE_FILE
@@ -50,7 +50,7 @@ class _Feature:
 
     def claims(self) -> list[str]:
         settings = self._plugin.services.settings
-        if not _has_file(untrusted_folders(settings)):
+        if not _has_file(settings, untrusted_folders(settings)):
             return []
         from .config import claims, untrusted_files
 
@@ -77,9 +77,9 @@ def _names_servers(settings: Settings) -> bool:
         bool(settings.mcp.servers)
         or any(each.servers for each in portable_plugins(settings))
         or os.path.lexists(settings.home / USER_FILE)
-        or _has_file(trusted_folders(settings))
+        or _has_file(settings, trusted_folders(settings))
     )
 
 
-def _has_file(folders: list[Path]) -> bool:
-    return any(os.path.lexists(folder / WORKSPACE_FILE) for folder in folders)
+def _has_file(settings: Settings, folders: list[Path]) -> bool:
+    return any(os.path.lexists(setup_file(settings, each, WORKSPACE_FILE)) for each in folders)

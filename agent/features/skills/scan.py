@@ -13,11 +13,11 @@ from ...interop.places import COMMANDS, claude_home
 from ...protocol.errors import SettingsError
 from ...settings.home import SKILL_FOLDERS
 from ...settings.learned import LEDGER, learning_folders, skills_in_use
-from ...settings.load import trusted_folders
+from ...settings.load import setup_folders, trusted_folders
 from ...settings.portable import portable_plugins
 from ...settings.schema import Settings
 from ...settings.workspace_state import WorkspaceState
-from ...system.project import in_main_checkout, project_folders
+from ...system.project import project_folders
 from ...system.stamps import Stamp, is_settled, stamp_of
 from . import code
 from .code import Code
@@ -45,7 +45,10 @@ class Root:
     trusted: bool = True
     plugin: str = ""
     copy: str = ""
-    """For a main checkout's: the same folder in the worktree, whose skills replace their like."""
+    """For a main checkout's: the same folder in the worktree, whose files replace their like."""
+
+    def is_replaced(self, path: str) -> bool:
+        return bool(self.copy) and os.path.exists(self.copy + path[len(self.path) :])
 
 
 @dataclass(slots=True)
@@ -112,18 +115,22 @@ def _project_roots(settings: Settings, *names: str) -> list[Root]:
     trusted, folders = trusted_folders(settings), project_folders(settings.workspace)[::-1]
     roots = [Root(str(at / name), "workspace", at in trusted) for at in folders for name in names]
     for folder in folders:  # a worktree also has those that its main checkout has not committed
-        if (original := in_main_checkout(folder)) != folder:
+        for original in setup_folders(settings, folder)[1:]:
             is_trusted = folder in trusted or bool(WorkspaceState(settings.home, original).trusted)
             for name in names:
                 copy = str(folder / name) if is_trusted == (folder in trusted) else ""
-                roots.append(Root(str(original / name), "workspace", is_trusted, copy))
+                roots.append(Root(str(original / name), "workspace", is_trusted, copy=copy))
     return roots
 
 
 def _distinct(workspace: list[Root], others: list[Root]) -> list[Root]:
     """A folder that is the user's own needs no trust for also lying in the workspace."""
     own = {os.path.realpath(root.path) for root in others}
-    return [root for root in workspace if os.path.realpath(root.path) not in own] + others
+
+    def is_own(root: Root) -> bool:
+        return any(os.path.realpath(path) in own for path in (root.path, root.copy) if path)
+
+    return [root for root in workspace if not is_own(root)] + others
 
 
 @dataclass(frozen=True)
@@ -217,7 +224,7 @@ class Scan:
 
     def add_skills(self, root: Root) -> None:
         for folder, entry in self._walk(root.path, stop_at_skills=True):
-            if root.copy and os.path.exists(f"{root.copy}{folder[len(root.path) :]}/SKILL.md"):
+            if root.copy and root.is_replaced(f"{folder}/{FILE}"):
                 continue
             if isinstance(entry, Found):
                 self.skills.append(entry if entry.root is root else replace(entry, root=root))
@@ -244,8 +251,9 @@ class Scan:
         for folder, listing in self._walk(root.path):
             assert isinstance(listing, Listing)
             for file in listing.files:
-                if file.lower().endswith(".md") and not file.startswith("."):
-                    self._add_command(root, path := f"{folder}/{file}", path[len(root.path) + 1 :])
+                path = f"{folder}/{file}"
+                if file.lower().endswith(".md") and not (file[0] == "." or root.is_replaced(path)):
+                    self._add_command(root, path, path[len(root.path) + 1 :])
 
     def _add_command(self, root: Root, path: str, relative: str) -> None:
         parts = filter(None, (root.plugin, *os.path.splitext(relative)[0].split("/")))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from ...interop.places import AGENTS, PROJECT_DIR, claude_home
-from ...settings.load import trusted_folders, untrusted_folders
+from ...settings.load import setup_folders, trusted_folders, untrusted_folders
 from ...settings.portable import portable_plugins
 from ...settings.schema import Settings
 from ...system.project import project_root
@@ -70,9 +70,10 @@ def untrusted_profiles(settings: Settings) -> dict[str, list[str]]:
 def _in_project(settings: Settings, folders: list[Path]) -> Iterator[Shelf]:
     own = (home_folder(settings), claude_home() / "agents")
     for folder in folders:
-        claude = Shelf("claude", folder / AGENTS, variables={PROJECT_DIR: str(folder)})
-        both = (claude, Shelf("workspace", folder / _IN_PROJECT))
-        yield from (each for each in both if each.path not in own)
+        for place in reversed(setup_folders(settings, folder)):
+            claude = Shelf("claude", place / AGENTS, variables={PROJECT_DIR: str(folder)})
+            both = (claude, Shelf("workspace", place / _IN_PROJECT))
+            yield from (each for each in both if each.path not in own)
 
 
 def home_folder(settings: Settings) -> Path:

@@ -135,10 +135,8 @@ async def _land_at_home(ctx: SessionContext, worktree: Worktree) -> Homecoming:
         finally:
             _note_landing(worktree, under_way=False)
     if done.outcome.landed:
-        ELSEWHERE[ctx] = (
-            ctx.history.prompt_id,
-            partial(_at_home, ctx, worktree.name, worktree.home()),
-        )
+        ELSEWHERE[ctx].entered = partial(_at_home, ctx, worktree.name, worktree.home())
+        ELSEWHERE[ctx].prompts.add(ctx.history.prompt_id)
     return done
 
 

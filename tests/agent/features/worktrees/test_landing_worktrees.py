@@ -49,6 +49,22 @@ async def test_every_kind_of_change_lands_as_one_undo(workspace):
     assert picture(workspace) == before
 
 
+async def test_undo_and_redo_take_landings_and_turns_in_their_order(workspace):
+    repository(workspace, {"a.txt": "a\n"})
+    async with in_worktree(workspace, permission="auto-edit") as (agent, tree):
+        states = [(picture(tree), picture(workspace))]
+        for name in ("one", "/land", "two", "/land", "three"):
+            if name == "/land":
+                await command(agent, name, True)
+            else:
+                await agent.use("write_file", path=name, content=name)
+            states.append((picture(tree), picture(workspace)))
+        for action, wanted in (("/undo", states[-2::-1]), ("/redo", states[1:])):
+            for state in wanted:
+                await command(agent, action, True)
+                assert (picture(tree), picture(workspace)) == state
+
+
 async def test_a_later_landing_offers_what_is_new_left_out_or_undone(workspace):
     repository(workspace, {"a.txt": LINES})
     async with in_worktree(workspace, permission="auto") as (agent, tree):

@@ -192,3 +192,11 @@ def test_a_headless_session_works_and_resumes_in_its_worktree(workspace):
         transom(workspace, "-C", ".", "--resume", "job", "-y", "-p", "more", server=server)
     assert git(opened(workspace), "status", "--porcelain").split() == ["??", "one", "??", "two"]
     assert git(workspace, "status", "--porcelain") == ""
+
+
+def test_a_copy_of_the_project_does_not_take_its_worktrees(workspace):
+    repository(workspace, {"a.txt": "a\n"})
+    pointer = (opened(workspace) / ".git").read_text()
+    with pytest.raises(SettingsError, match=f"belongs to {workspace},"):
+        opened(shutil.copytree(workspace, workspace.with_name("backup")))
+    assert (opened(workspace) / ".git").read_text() == pointer
