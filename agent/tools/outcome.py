@@ -6,7 +6,7 @@ from ..gate.actions import Action, Decision, ReachHost, ReadPath, RunCommand, Wr
 from ..gate.gate import Refused, RefusedByUser
 from ..protocol.errors import TransomError
 from ..protocol.messages import ToolMessage, ToolStatus
-from ..protocol.text import one_line
+from ..protocol.text import listed, one_line
 from ..state.context import SessionContext
 from ..store.diagnostics import unexpected
 from .tool import Result, SoFar
@@ -68,6 +68,8 @@ def interrupted(so_far: SoFar) -> Result:
     told = (
         "Interrupted, so none of its changes landed." if so_far.landed_nothing else OUTCOME_UNKNOWN
     )
+    if so_far.changed:
+        told += f" It changed {listed([file.named for file in so_far.changed])}."
     if not so_far.output:
         return Result(told, "interrupted", remarks=told, changed=so_far.changed)
     remark = f"[{told}]"

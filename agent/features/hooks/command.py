@@ -77,8 +77,8 @@ async def execute(
         with tempfile.TemporaryFile() as stdin, tempfile.NamedTemporaryFile() as stdout:
             # Scripts for Claude Code often search its compact JSON as text.
             separators = (",", ":") if hook.claude else None
-            cleaned = _cleaned(given, ctx.services.keys.redact)
-            line = json.dumps(cleaned, ensure_ascii=False, separators=separators)
+            masked = cleaned(given, ctx.services.keys.redact)
+            line = json.dumps(masked, ensure_ascii=False, separators=separators)
             stdin.write(f"{line}\n".encode())
             stdin.seek(0)
             command = f"exec >{shlex.quote(stdout.name)}; {hook.run}" if hook.claude else hook.run
@@ -110,12 +110,12 @@ async def execute(
     return Finished(failure, status, output, printed)
 
 
-def _cleaned(value: Any, redact: Callable[[str], str]) -> Any:
+def cleaned(value: Any, redact: Callable[[str], str]) -> Any:
     if isinstance(value, str):
         return valid_unicode(redact(value))
     if isinstance(value, dict):
         pairs = cast(Json, value).items()
-        return {_cleaned(key, redact): _cleaned(each, redact) for key, each in pairs}
+        return {cleaned(key, redact): cleaned(each, redact) for key, each in pairs}
     if isinstance(value, list):
-        return [_cleaned(each, redact) for each in cast(list[Any], value)]
+        return [cleaned(each, redact) for each in cast(list[Any], value)]
     return value

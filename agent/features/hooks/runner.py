@@ -24,7 +24,7 @@ from ...state.local import SessionLocal
 from ...system.project import project_root
 from . import claude
 from .changes import HookChanges, recorded
-from .command import HookFailure, HookResult, execute
+from .command import HookFailure, HookResult, cleaned, execute
 from .in_force import hooks_for, origin
 
 VERSION = 1
@@ -97,6 +97,10 @@ class HookRunner:
             if note := _context(result):
                 ctx.history.note(note)
             question = question or result.question
+            # In Claude Code it would see the secret, and may be there to stop just that.
+            given = due.details.get("tool_input")
+            if given and cleaned(given, ctx.services.keys.redact) != cleaned(given, str):
+                question = question or "it holds a secret that was kept from a hook"
         return Objection("ask", question.rstrip(".")) if question else None
 
     def _change_wanted(self, ctx: SessionContext, due: Due, result: HookResult) -> str:
@@ -215,7 +219,7 @@ class HookRunner:
                 yield details
         elif use:
             after = claude.response(use, details["result"]["text"]) if "result" in details else {}
-            for each in claude.tool_inputs(ctx, hook.claude, use, self._plugin.tools_for(ctx)):
+            for each in claude.tool_inputs(ctx, hook.claude, use, self._plugin.callable_by(ctx)):
                 yield each | after
         elif (given := claude.event_input(ctx, hook.claude, details)) is not None:
             yield given

@@ -13,6 +13,7 @@ from ...settings.load import origin_of
 from ...settings.portable import portable_plugins
 from ...state.context import SessionContext
 from ...state.local import SessionLocal
+from ...system.project import in_main_checkout
 
 if TYPE_CHECKING:
     from ...interop.document import Remark
@@ -57,7 +58,7 @@ def _never_named(path: Path, remarks: Sequence["Remark"], attended: bool) -> lis
     """What only a run without a screen has said may have gone unread, so the app says it too."""
 
     def key(remark: "Remark") -> str:
-        file = remark.place.partition(", line ")[0]
+        file = str(in_main_checkout(Path(remark.place.partition(", line ")[0])))
         return hashlib.sha256(repr((file, remark.text, attended)).encode()).hexdigest()[:16]
 
     try:

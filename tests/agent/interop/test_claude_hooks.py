@@ -222,3 +222,11 @@ async def test_an_edit_quotes_no_file_that_a_guard_keeps_from_reading(workspace)
         miss = await agent.use("edit_file", path="pay.txt", old="the salary is 5", new="")
         hit = await agent.use("edit_file", path="pay.txt", old="bonus", new="tip")
     assert (miss.status, hit.status) == ("error", "ok") and "100" not in miss.text + hit.text
+
+
+async def test_a_call_asks_when_its_guard_could_not_be_shown_a_secret_in_it(workspace):
+    (workspace / ".env").write_text("DB_PASSWORD=hunter2hunter2\n")
+    async with guarded(workspace, PreToolUse=hook("true", "Write")) as agent:
+        assert (await agent.use("write_file", path="a", content="plain")).status == "ok"
+        agent.start(calls(call("write_file", path="b", content="hunter2hunter2")), "done")
+        assert "kept from a hook" in (await agent.answer(False)).reason
