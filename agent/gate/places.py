@@ -29,6 +29,7 @@ _SECRET_PLACE = re.compile(
     r"""( /(\.ssh|\.aws|\.azure|\.gnupg|\.password-store|\.config/gcloud)
         | /(\.kube/config|\.docker/config\.json|\.config/gh/hosts\.yml|\.cargo/credentials(\.toml)?)
         | ^/proc/.+/environ | ^/etc/g?shadow
+        | \.git/worktrees/[^/]+/transom  # copies of any files, under other names
     )(?=/|$)""",
     re.VERBOSE | re.IGNORECASE,
 )

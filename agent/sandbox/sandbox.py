@@ -17,6 +17,7 @@ from ..settings.schema import Settings
 from ..system.hosts import Exemption
 from ..system.paths import within
 from ..system.processes import Tree
+from ..system.project import project_root, record_folders
 from . import rehearse
 from .backend import Backend, Command
 from .confine import Landlock, Seatbelt
@@ -95,7 +96,9 @@ class Sandbox:
             within(own, at) for at in (*roots, *readable)
         ):
             own_home = [f"{own}/{name}" for name in os.listdir(own) if name != "worktrees"]
-        hidden = [*hidden, *own_home, *SYSTEM_SECRETS]
+        # They hold copies of files, which no rule would know by their names.
+        kept = map(os.path.realpath, record_folders(project_root(settings.workspace)))
+        hidden = [*hidden, *own_home, *kept, *SYSTEM_SECRETS]
         cwd = os.path.realpath(settings.workspace)
         return View(cwd, roots, readable, tuple(hidden), tuple(granted))
 

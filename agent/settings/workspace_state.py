@@ -164,6 +164,11 @@ def forget_place(home: Path, workspace: Path) -> None:
     (_folder_for(home, workspace) / _PLACE).unlink(missing_ok=True)
 
 
+def worktrees_folder(home: Path, main: Path) -> Path:
+    """Where Transom makes the worktrees of this main checkout."""
+    return home / "worktrees" / _folder_for(home, main).name
+
+
 def moves(home: Path) -> list[tuple[float, str, str]]:
     """When each workspace's state was filed under another path, from where and to where."""
     return read_state(home / _MOVES, _VERSION).get("moves", [])

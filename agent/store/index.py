@@ -9,6 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -17,7 +18,7 @@ from pydantic_core import from_json
 
 from ..protocol.errors import SessionError
 from ..protocol.text import one_line, valid_unicode
-from ..settings.workspace_state import moves, relocator
+from ..settings.workspace_state import moves, relocator, worktrees_folder
 from ..system.project import linked_worktrees, main_checkout, project_root
 from .fts import excerpt, expression, read_mirror, tokens
 from .log import LOG_NAME
@@ -73,18 +74,27 @@ def listing(
 ) -> list[Listed]:
     """Newest first: all sessions, or those in which one message holds every word of `query`.
 
-    A workspace's sessions include those in the same folder of its project's worktrees.
+    A workspace's sessions include those in the same folder of its project's worktrees, also of
+    removed ones that Transom had made.
     """
     roots = (
         [main_checkout(workspace), *linked_worktrees(project_root(workspace))] if workspace else []
     )
     inner = workspace.relative_to(project_root(workspace)) if workspace else Path()
     places = {os.fsencode(each) for each in (workspace, *(at / inner for at in roots)) if each}
+    shelf = os.fsencode(f"{worktrees_folder(home, roots[0])}/") if roots else b""
+
+    @cache
+    def is_listed(where: bytes) -> bool:
+        if not (places and where) or where in places:
+            return True
+        inside = os.fsdecode(where.removeprefix(shelf).partition(b"/")[2])
+        return where.startswith(shelf) and Path(inside) == inner
 
     def read(db: sqlite3.Connection) -> list[Listed]:
         sql = "SELECT number, id, name, prompt, workspace, updated FROM sessions WHERE offset"
         rows = db.execute(f"{sql} ORDER BY updated DESC")
-        sessions = {row[0]: row[1:] for row in rows if not (places and row[4]) or row[4] in places}
+        sessions = {row[0]: row[1:] for row in rows if is_listed(row[4])}
         everything = ((number, 0, "") for number in sessions)
         hits = _hits(db, query, list(sessions), most) if query.strip() else everything
         found: list[Listed] = []

@@ -102,6 +102,11 @@ def linked_worktrees(root: Path, name: str = "") -> dict[Path, Path]:
     return found
 
 
+def record_folders(root: Path) -> list[Path]:
+    """Where Transom keeps what it knows of each of the repository's linked worktrees."""
+    return [*common_git_folder(root).glob(f"worktrees/*/{os.path.dirname(WORKTREE_RECORD)}")]
+
+
 def git_folder(root: Path) -> Path:
     """The folder with the index and `HEAD` of the checkout at `root`."""
     try:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import stat
-from collections.abc import AsyncGenerator, Collection, Iterable
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,15 +41,13 @@ class Homecoming:
 
 
 @asynccontextmanager
-async def merging(
-    worktree: Worktree, target: Checkout, also: Collection[str] = ()
-) -> AsyncGenerator[tuple[Merge, Path]]:
+async def merging(worktree: Worktree, target: Checkout) -> AsyncGenerator[tuple[Merge, Path]]:
     """A merge, and a private folder that lasts as long."""
     try:
         worktree.record.folder.mkdir(exist_ok=True)  # what a kill leaves here goes with it
         with TemporaryDirectory(prefix="merge-", dir=worktree.record.folder) as name:
             scratch = Path(name)
-            yield await finish(asyncio.to_thread(Merge, worktree, target, scratch, also)), scratch
+            yield await finish(asyncio.to_thread(Merge, worktree, target, scratch)), scratch
     except OSError as error:
         raise ToolError(f"Cannot merge {worktree.name}: {error}") from error
 
@@ -61,11 +59,10 @@ async def bring_home(
     title: str,
     *,
     call_id: str = "",
-    also: Collection[str] = (),
     reviews_all: bool = False,
 ) -> Homecoming:
     """`ctx` is a session whose workspace lies in `target`."""
-    async with merging(worktree, target, also) as (merge, scratch):
+    async with merging(worktree, target) as (merge, scratch):
         staging = Staging(ctx, target.root, scratch)
         changes = await finish(asyncio.to_thread(staging.stage, merge.changes()))
         lander = Lander(ctx, title, Terms(), Decision(), call_id, reviews_all=reviews_all)

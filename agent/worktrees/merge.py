@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -46,10 +46,7 @@ class Merge:
     with uncommitted work, or an earlier landing has already brought the checkout further.
     """
 
-    def __init__(
-        self, worktree: Worktree, target: Checkout, scratch: Path, also: Collection[str] = ()
-    ) -> None:
-        """`also` are ignored files that are to count."""
+    def __init__(self, worktree: Worktree, target: Checkout, scratch: Path) -> None:
         self.worktree, self.target, self._scratch = worktree, target, scratch
         self._commit, facts = worktree.base(target), worktree.record.read()
         self._began: dict[str, str] = facts.get("began", {})
@@ -57,7 +54,7 @@ class Merge:
         changed, self.inner = worktree.differing(self._commit)
         """`inner` are the submodules and inner repositories that changed. They are not merged."""
         self.inner += (at for at in worktree.submodules() if self._is_changed_submodule(at))
-        self._paths = sorted({*changed, *self._began, *self._shared, *also})
+        self._paths = sorted({*changed, *self._began, *self._shared, *facts.get("written", ())})
         worktree.export(self._commit, self._paths, scratch / "base")
         self._is_rebased = self._commit != facts.get("start")
 

@@ -14,7 +14,7 @@ from ..files.ignore import read_regular
 from ..protocol.errors import ToolError
 from ..protocol.text import counted, one_line
 from ..settings.schema import Settings
-from ..settings.workspace_state import WorkspaceState, forget_place
+from ..settings.workspace_state import forget_place, worktrees_folder
 from ..system import lock
 from ..system.project import (
     common_git_folder,
@@ -217,7 +217,7 @@ class Worktrees:
             raise ToolError(
                 f"A worktree would lie inside {main}; set TRANSOM_HOME to a folder outside."
             )
-        folder = self._shelf / WorkspaceState(home, main).folder.name
+        folder = worktrees_folder(home, main)
         try:
             home.mkdir(0o700, parents=True, exist_ok=True)
             with lock.locked(folder / ".lock", _LOCK_SECONDS) as is_held:

@@ -132,6 +132,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
         )
         self.pane_letters = PaneLetters(self, self.type_in)
         self.turn_runs = self.paused = False
+        self.typed_ahead: list[str] | None = None
+        """While another session opens in this one's place: the lines that were entered for it."""
         self.listeners: list[Callable[[events.Event], None]] = [
             *(cast(Any, pane.view).handle for pane in panes),
             self.composer.handle,
@@ -186,7 +188,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
     # To the session
 
     def on_composer_submitted(self, message: Composer.Submitted) -> None:
-        self.send(message.text.strip(), follow_up=message.follow_up)
+        if self.typed_ahead is None:
+            self.send(message.text.strip(), follow_up=message.follow_up)
+        elif text := message.text.strip():
+            self.typed_ahead.append(text)
 
     def send(self, text: str, *, follow_up: bool = False) -> None:
         """Act on a line as if the user had entered it."""

@@ -18,9 +18,11 @@ from ...settings.load import with_rules
 from ...settings.schema import Settings
 from ...state.context import SessionContext
 from ...state.services import Services
+from ...system.stamps import Stamp, stamp_of
 from ...system.uncancellable import finish
 from ...tools.restoring import announce_changes
 from ...tools.tool import Result
+from ...worktrees.checkout import read_version
 from ...worktrees.landing import bring_home, merging
 from ...worktrees.setup import set_up
 from ...worktrees.worktree import Worktree, Worktrees
@@ -37,7 +39,8 @@ class Isolation:
         self._parent, self._label, self._call_id = parent, label, call_id
         self._worktrees = Worktrees(parent.settings)
         self._copy: Worktree | None = None
-        self._written: list[str] = []
+        self._included: dict[str, Stamp] = {}
+        """The parent's ignored files that were copied, as they were then."""
         self._is_settled = False
 
     @property
@@ -51,6 +54,8 @@ class Isolation:
         with ExitStack() as held:
 
             def make() -> None:
+                here = self._worktrees.here
+                self._included = {path: stamp_of(here.root / path) for path in here.included()}
                 self._copy = self._worktrees.copy("task")
                 held.enter_context(self._copy.hold())
 
@@ -75,16 +80,23 @@ class Isolation:
         """Git would overlook an ignored file that the sub-agent wrote."""
         paths = (ctx.workspace / each for each in await ctx.journal.changed_paths())
         inside = (each for each in paths if each.is_relative_to(self.copy.root) and each.is_file())
-        self._written = [str(each.relative_to(self.copy.root)) for each in inside]
+        written = [str(each.relative_to(self.copy.root)) for each in inside]
+        await asyncio.to_thread(self._record_writes, written)
+
+    def _record_writes(self, written: list[str]) -> None:
+        parents, record = self._worktrees.here.root, self.copy.record
+        with record.changing() as facts:
+            facts["written"] = written
+            for path in written:
+                if self._included.get(path) == stamp_of(parents / path):
+                    facts["began"][path] = record.keep(read_version(parents, path))
 
     async def land(self) -> None:
         parent, target = self._parent, self._worktrees.here
         try:
             async with parent.services.write_lock(target.root):  # each merges onto the one before
                 title = f"The work of {self._label}"
-                done = await bring_home(
-                    parent, self.copy, target, title, call_id=self._call_id, also=self._written
-                )
+                done = await bring_home(parent, self.copy, target, title, call_id=self._call_id)
         except ToolError as error:
             self._remarks.append(f"Its changes did not land. {error}")
             return
@@ -119,8 +131,7 @@ class Isolation:
         copy = self.copy
         with suppress(ToolError):
             if not self._is_settled:
-                here = self._worktrees.here
-                async with merging(copy, here, self._written) as (merge, _):
+                async with merging(copy, self._worktrees.here) as (merge, _):
                     changed = await asyncio.to_thread(list, merge.changes())
                     self._is_settled = not (changed or merge.inner)
             if self._is_settled:

@@ -1,5 +1,7 @@
 """Starts, lists and closes the sessions that are open side by side."""
 
+from typing import cast
+
 from ....agent.protocol.commands import Slash
 from ....agent.protocol.errors import TransomError
 from ..base_app import BaseApp
@@ -19,21 +21,49 @@ async def _background(screen: MainScreen, prompt: str) -> None:
 
 async def _start(screen: MainScreen, typed: str, prompt: str, worktree: str | None = None) -> None:
     """With a prompt the session starts hidden; without one it is shown."""
-    app = screen.transom
+    if not prompt:
+        await _go_to(screen, worktree)
+        return
     try:
-        client, workspace = await screen.client.beside(worktree)
+        opened = await _open(screen, worktree)
     except TransomError:
-        if prompt:
-            screen.type_in(typed)
+        screen.type_in(typed)
         raise
-    there = (each for each in app.sessions if worktree and each.client.workspace == workspace)
-    opened = next(there, None) or await app.add_session(client)
-    if prompt:
-        app.send_to(opened, prompt)
-        where = f"the worktree {worktree}" if worktree else "this same folder"
-        screen.tell(f"Session {opened.number} works on that in {where}. /overview shows them all.")
-    elif screen.is_active:
+    screen.transom.send_to(opened, prompt)
+    where = f"the worktree {worktree}" if worktree else "this same folder"
+    screen.tell(f"Session {opened.number} works on that in {where}. /overview shows them all.")
+
+
+async def _go_to(screen: MainScreen, worktree: str | None) -> None:
+    """Git may take a while, and what is typed meanwhile is meant for the session that opens."""
+    app, lines = screen.transom, list[str]()
+    screen.typed_ahead = lines
+    try:
+        opened = await _open(screen, worktree)
+    except Exception:
+        if lines:
+            screen.type_in("\n".join([*lines, _take_draft(screen)]).strip())
+        raise
+    finally:
+        screen.typed_ahead = None
+    if screen.is_active:
         app.show(opened)
+        cast(MainScreen, app.screen).type_in(_take_draft(screen))
+    for line in lines:
+        app.send_to(opened, line)
+
+
+def _take_draft(screen: MainScreen) -> str:
+    if draft := screen.composer.text:
+        screen.composer.clear()
+    return draft
+
+
+async def _open(screen: MainScreen, worktree: str | None) -> OpenSession:
+    app = screen.transom
+    client, workspace = await screen.client.beside(worktree)
+    there = (each for each in app.sessions if worktree and each.client.workspace == workspace)
+    return next(there, None) or await app.add_session(client)
 
 
 async def _overview(screen: MainScreen, _rest: str) -> None:

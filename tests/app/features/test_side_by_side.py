@@ -3,6 +3,8 @@ from support.sandbox import repository
 from support.screen import User, opened
 from support.team import Scripts, held
 from support.terminal import Terminal
+from support.worktrees import opened as made
+from transom.agent.system.lock import locked
 from transom.agent.testing import ScriptedServer
 
 
@@ -41,6 +43,20 @@ async def test_a_switch_keeps_the_draft_and_the_scroll_and_answers_nothing(works
         row = next(row for row in user.text().splitlines() if "+1 −0" in row)
         assert all(word in row for word in ("2 fix", "second"))
     assert not (workspace / "b.txt").exists()
+
+
+async def test_what_is_typed_while_a_worktree_opens_goes_there(workspace):
+    repository(workspace, {"a.txt": "a\n"})
+    async with opened(workspace) as user:
+        user.model.add("Heard.")
+        with locked(made(workspace, "other").parent / ".lock"):
+            await user.enter("/worktree fix")
+            await user.enter("first")
+            await user.press(*"next")
+        await until(lambda: user.app.main is not user.main)
+        await User(user.pilot).sees("Heard.")
+        assert [each.client.session.turns for each in user.app.sessions] == [0, 1]
+        assert (user.main.composer.text, user.app.main.composer.text) == ("", "next")
 
 
 async def test_a_session_closes_and_its_worktree_is_removed_from_within(workspace):

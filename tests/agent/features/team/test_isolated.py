@@ -3,6 +3,7 @@ from support.sandbox import git, picture, repository, require, write
 from support.team import held, task, team
 from support.worktrees import LINES, command, edited
 from transom.agent import Interrupt, tool
+from transom.agent.worktrees.worktree import Worktrees
 
 
 def change(line, text):
@@ -72,6 +73,40 @@ async def test_its_commands_run_in_the_copy(workspace, monkeypatch):
         await agent.finish()
     assert (question.title, question.files[0].change) == ("The work of general #1", "rename")
     assert (workspace / "a.txt").exists() and not copies(workspace)
+
+
+async def test_ignored_files_that_it_wrote_land_also_from_a_kept_copy(workspace):
+    repository(workspace, {".gitignore": "*.local\n", ".worktreeinclude": "a.local\n"})
+    write(workspace, {"a.local": "old\n"})
+    async with team(workspace, permission="auto") as (agent, scripts):
+        writes = (call("write_file", path=f"{n}.local", content="new\n") for n in "ab")
+        scripts.add("go", calls(task("one", isolated=True)))
+        scripts.add("one", calls(call("read_file", path="a.local")), calls(*writes), held())
+        agent.start()
+        await scripts.asked("one", 3)
+        agent.submit(Interrupt())
+        await agent.finish()
+        [kept] = (workspace / ".git/worktrees").iterdir()
+        await command(agent, f"/land {kept.name}", True)
+    assert [(workspace / f"{n}.local").read_text() for n in "ab"] == ["new\n"] * 2
+
+
+async def test_a_denied_file_cannot_be_read_from_the_copys_record(workspace, monkeypatch):
+    require("rehearse")
+    monkeypatch.delenv("TRANSOM_SANDBOX__MODE")
+    repository(workspace, {"a.txt": "a\n"})
+    write(workspace, {"private/x": "a merger\n"})
+    options = {"permission": "auto", "attended": False, "rules": {"deny": ["read(private/**)"]}}
+    async with team(workspace, **options) as (agent, scripts):
+        kept = Worktrees(agent.session.settings).copy("task").record.folder
+        line = "cat a.txt $(git rev-parse --git-common-dir)/worktrees/*/transom/file-*"
+        read = call("read_file", path=str(next(kept.glob("file-*"))))
+        scripts.add("go", calls(read, call("run_shell", command=line)))
+        scripts.add("go", calls(task("one", isolated=True)), "Done.")
+        scripts.add("one", calls(call("run_shell", command=line)), "Read.")
+        await agent.turn()
+    texts = [each.text for each in (*scripts.results("go"), *scripts.results("one"))]
+    assert [text[:2] for text in texts[1::2]] == ["a\n"] * 2 and "merger" not in str(texts)
 
 
 async def test_a_tool_that_acts_outside_the_copy_needs_approval(workspace):

@@ -135,7 +135,11 @@ async def test_rules_skills_memory_and_sessions_are_the_projects(workspace, home
     assert "Ship on Fridays." in (workspace / "TRANSOM.md").read_text()
     assert "shell(make *)" in load_settings(workspace=workspace).rules.allow
     assert git(tree, "status", "--porcelain") == ""
-    assert [each.id for each in listing(home, "", workspace)] == [agent.session.id]
+    for _ in ("there", "removed"):
+        assert [each.id for each in listing(home, "", workspace)] == [agent.session.id]
+        assert not listing(home, "", workspace / "private")
+        shutil.rmtree(tree, ignore_errors=True)
+        git(workspace, "worktree", "prune")
 
 
 async def test_the_sandbox_and_undo_work_there(workspace, monkeypatch):
