@@ -115,12 +115,14 @@ def _hits(
     The first few sessions are searched first, since they hold enough of any common word.
     """
     first = 4 * most if most else len(numbers)
-    # A GROUP BY would sort the matches, which FTS5 already gives in order.
-    sql = "SELECT json_group_array(rowid) FROM words(?) WHERE rowid BETWEEN ? AND ?"
+    # Several times quicker than a GROUP BY, or than a row for each match.
+    sql = "SELECT group_concat(rowid) FROM words(?) WHERE rowid BETWEEN ? AND ?"
     wanted = expression(query)
     for batch in filter(None, (numbers[:first], numbers[first:]) if wanted else ()):
         reach = _span(min(batch))[0], _span(max(batch))[1]
-        ids: list[int] = sorted(from_json(db.execute(sql, (wanted, *reach)).fetchone()[0]))
+        (listed,) = db.execute(sql, (wanted, *reach)).fetchone()
+        ids: list[int] = from_json(f"[{listed or ''}]")
+        ids.sort()
         for number in batch:
             low, high = _span(number)
             if (start := bisect_left(ids, low)) < (end := bisect_right(ids, high)):

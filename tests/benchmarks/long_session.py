@@ -58,10 +58,11 @@ def measure(workspace, marker, server, samples):
     began = time.perf_counter()
     with Terminal(workspace, "-c", server=server, size=(160, 48)) as terminal:
         samples["resume without a snapshot"].append(until_resumed(terminal, marker, began))
-    began = time.perf_counter()
-    server.add(*[marker.decode()] * 2)  # one may go to a compaction
-    assert marker.decode() in transom(workspace, "-c", "-p", "Again", server=server).stdout
-    samples["a turn with -c -p"].append(1000 * (time.perf_counter() - began))
+    with ScriptedServer(*[marker.decode()] * 9) as model:  # some may go to a compaction
+        began = time.perf_counter()
+        done = transom(workspace, "-c", "-p", "Again", server=model)
+        samples["a turn with -c -p"].append(1000 * (time.perf_counter() - began))
+    assert marker.decode() in done.stdout, done
     began = time.perf_counter()
     with Terminal(workspace, "-c", server=server, size=(160, 48)) as terminal:
         samples["resume"].append(until_resumed(terminal, marker, began))
