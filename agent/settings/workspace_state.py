@@ -17,7 +17,7 @@ from pathlib import Path
 from ..protocol.errors import SettingsError
 from ..protocol.messages import Json
 from ..system.identity import born_at, identity_of, is_held
-from ..system.project import in_main_checkout, linked_worktrees, project_root
+from ..system.project import in_main_checkout, linked_worktrees, main_checkout, project_root
 from .home import changing, read_state, write_state
 
 _VERSION = 1
@@ -167,6 +167,14 @@ def forget_place(home: Path, workspace: Path) -> None:
 def worktrees_folder(home: Path, main: Path) -> Path:
     """Where Transom makes the worktrees of this main checkout."""
     return home / "worktrees" / _folder_for(home, main).name
+
+
+def project_key(home: Path, workspace: Path) -> Path:
+    """The same for all folders of a project, also in a worktree of Transom's that is gone."""
+    main, shelf = main_checkout(workspace), home / "worktrees"
+    if main.is_relative_to(shelf):
+        return shelf.joinpath(*main.relative_to(shelf).parts[:1])
+    return worktrees_folder(home, main)
 
 
 def moves(home: Path) -> list[tuple[float, str, str]]:

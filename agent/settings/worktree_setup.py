@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ..protocol.errors import ToolError
+from ..formats.reader import read_mapping
+from ..protocol.errors import SettingsError, ToolError
 from ..system.project import SETUP_PATHS, project_root
 from ..system.repository import Repository
+from .home import CONFIG_NAME
 
 _MEMORY = re.compile(r"\.transom/(wiki/[^/]+|roles/[^/]+/TRANSOM)\.md")
 
@@ -19,11 +21,11 @@ def has_own_setup(folder: Path, original: Path) -> bool:
 
     New is what neither the main checkout's `original` holds, nor the commit that both grew from.
     """
-    names = [name for name in (*SETUP_PATHS, "skills") if os.path.lexists(folder / name)]
+    places = [*(folder / name for name in (*SETUP_PATHS, "skills")), *_named(folder, original)]
     root, main = project_root(folder), project_root(original)
     unlike = [
         str(path.relative_to(root))
-        for path in _files([folder / name for name in names], root)
+        for path in _files([*filter(os.path.lexists, places)], root)
         if _is_setup(path, folder) and not _is_same(path, main / path.relative_to(root))
     ]
     if not unlike:
@@ -37,6 +39,17 @@ def has_own_setup(folder: Path, original: Path) -> bool:
             # Where the file system ignores case, git may know the file by another spelling.
             return not {*map(str.lower, unlike)}.isdisjoint(map(str.lower, changed))
     return True
+
+
+def _named(folder: Path, original: Path) -> list[Path]:
+    """The worktree's folders from which the project's settings load more skills and plugins."""
+    with suppress(SettingsError, TypeError):  # which loading the settings reports
+        settings = read_mapping(original / ".transom" / CONFIG_NAME)
+        lists = (settings.get(key) or [] for key in ("skills_paths", "plugins_paths"))
+        names = (name for each in lists for name in ([each] if isinstance(each, str) else each))
+        paths = (Path(os.path.normpath(folder / name)) for name in names)
+        return [path for path in paths if not folder.is_relative_to(path)]  # or all work counts
+    return []
 
 
 def _files(waiting: list[Path], root: Path) -> Iterator[Path]:

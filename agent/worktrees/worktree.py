@@ -266,7 +266,8 @@ class Worktrees:
         if not (made.git_folder / "index").exists():  # git itself was killed
             made.git("reset", "--quiet", "--hard")
             made.attempt("worktree", "unlock", str(made.root))
-        news = [f"Made the worktree {made.name} in {made.root}, from the last commit."]
+        origin = "on its existing branch" if more.get("start") == "" else "from the last commit"
+        news = [f"Made the worktree {made.name} in {made.root}, {origin}."]
         failed: list[str] = []
         for path in (included := source.included()):
             try:

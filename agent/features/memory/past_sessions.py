@@ -5,20 +5,20 @@ import json
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from ...plugins.extensions import Recalled
 from ...protocol.errors import SettingsError
 from ...protocol.messages import Json
-from ...settings.workspace_state import relocator
+from ...settings.workspace_state import project_key, relocator
 from ...state.context import SessionContext
 from ...store import index
 from ...store.fts import tokens
 from ...store.index import Said
 from ...store.log import LOG_NAME, UNATTENDED_NAME
 from ...store.sessions import UNASKED_NAME
-from ...system.project import main_checkout, project_folders
+from ...system.project import project_folders
 from . import forgetting
 from .disk import cleaned
 from .entries import Entry, digest
@@ -106,7 +106,7 @@ class _SessionFilter:
     def __init__(self, ctx: SessionContext, *, everywhere: bool) -> None:
         self._ctx, self._everywhere = ctx, everywhere
         self._sessions = ctx.settings.home / "sessions"
-        self._project_of = cache(_project_of)
+        self._project_of = cache(partial(project_key, ctx.settings.home))
         self._log = cache(self._read_log)
         self._forgotten = cache(lambda: forgetting.read_forgotten(ctx.settings.home))
 
@@ -138,7 +138,7 @@ class _SessionFilter:
         )
 
     def _same_project(self, one: str, other: str) -> bool:
-        return bool(one and other) and self._project_of(one) == self._project_of(other)
+        return bool(one and other) and self._project_of(Path(one)) == self._project_of(Path(other))
 
     def _is_gone(self, note: str, said: Said) -> bool:
         """Whether no notes file has it any more, however it was removed."""
@@ -162,10 +162,6 @@ class _SessionFilter:
                         workspaces.append(relocated(str(row["data"]["value"]), row["time"]))
                     notes += _notes_in(row["kind"], row["data"])
         return workspaces, notes
-
-
-def _project_of(workspace: str) -> Path:
-    return main_checkout(Path(workspace))
 
 
 def _notes_in(kind: str, data: Json) -> Iterator[str]:

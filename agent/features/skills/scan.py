@@ -17,7 +17,7 @@ from ...settings.load import setup_folders, trusted_folders
 from ...settings.portable import portable_plugins
 from ...settings.schema import Settings
 from ...settings.workspace_state import WorkspaceState
-from ...system.project import project_folders
+from ...system.project import project_folders, project_root
 from ...system.stamps import Stamp, is_settled, stamp_of
 from . import code
 from .code import Code
@@ -84,7 +84,7 @@ def skill_roots(settings: Settings) -> list[Root]:
         _project_roots(settings, *SKILL_FOLDERS),
         [
             *(Root(str(folder / "skills"), "user") for folder in own),
-            *(Root(str(folder), "settings") for folder in settings.skills_paths),
+            *(_of_settings(settings, folder) for folder in settings.skills_paths),
             *(_of_plugin(p.name, path) for p in portable_plugins(settings) for path in p.skills),
             Root(str(BUNDLED), "bundled"),
         ],
@@ -99,6 +99,13 @@ def command_roots(settings: Settings) -> list[Root]:
             *(_of_plugin(p.name, path) for p in portable_plugins(settings) for path in p.commands),
         ],
     )
+
+
+def _of_settings(settings: Settings, folder: Path) -> Root:
+    """A trusted project may name a folder that, in a worktree, an untrusted branch has filled."""
+    waits = not settings.trust and folder.is_relative_to(project_root(settings.workspace))
+    waits = waits and WorkspaceState(settings.home, settings.workspace).project.trusted
+    return Root(str(folder), "settings", trusted=not waits)
 
 
 def _of_plugin(name: str, path: Path) -> Root:

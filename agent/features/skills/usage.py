@@ -17,10 +17,9 @@ from pathlib import Path
 
 from ...protocol.errors import SessionError
 from ...protocol.messages import Json
-from ...settings.workspace_state import relocator
+from ...settings.workspace_state import project_key, relocator
 from ...store.fts import read_mirror
 from ...store.log import LOG_NAME
-from ...system.project import main_checkout
 from . import index
 from .disclosure import UseSkill
 from .manager import OPEN
@@ -53,11 +52,11 @@ class Use:
 
 def read(home: Path, workspace: Path, local: Collection[str]) -> defaultdict[str, Use]:
     """By name. The skills in `local` count only in this project. It blocks."""
-    path, project, relocated = home / FILE, main_checkout(workspace), relocator(home)
+    path, project, relocated = home / FILE, project_key(home, workspace), relocator(home)
 
     @cache
     def is_here(where: str) -> bool:
-        return main_checkout(Path(where)) == project
+        return project_key(home, Path(where)) == project
 
     def total(db: sqlite3.Connection) -> defaultdict[str, Use]:
         uses = defaultdict[str, Use](Use)

@@ -7,8 +7,10 @@ import shutil
 from collections.abc import AsyncGenerator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
+from ...checkpoints.tree import CACHES
 from ...gate.gate import RefusedByUser
 from ...gate.rules import path_rule
 from ...protocol.errors import ToolError
@@ -27,6 +29,8 @@ from ...worktrees.landing import bring_home, merging
 from ...worktrees.setup import set_up
 from ...worktrees.worktree import Worktree, Worktrees
 
+_MOST_IGNORED = 200
+
 
 class Isolation:
     """A worktree that begins as the parent's files are. It is kept if its work does not land."""
@@ -41,6 +45,8 @@ class Isolation:
         self._copy: Worktree | None = None
         self._included: dict[str, Stamp] = {}
         """The parent's ignored files that were copied, as they were then."""
+        self._ignored: dict[str, Stamp | None] | None = None
+        """The copy's, once it is set up."""
         self._is_settled = False
 
     @property
@@ -75,6 +81,7 @@ class Isolation:
             self._remarks.append(f"In its copy these submodules were empty: {names}.")
             ctx.history.note(f"In this copy these submodules are empty, and do not land: {names}.")
         await set_up(ctx, self.copy)
+        self._ignored = await asyncio.to_thread(_ignored_in, self.copy)
 
     async def note_writes(self, ctx: SessionContext) -> None:
         """Git would overlook an ignored file that the sub-agent wrote."""
@@ -85,6 +92,11 @@ class Isolation:
 
     def _record_writes(self, written: list[str]) -> None:
         parents, record = self._worktrees.here.root, self.copy.record
+        if (before := self._ignored) is not None:  # without a sandbox, no journal has them
+            new = {p: at for p, at in _ignored_in(self.copy).items() if before.get(p, ()) != at}
+            written = sorted({*written, *(path for path in new if new[path])})
+            if large := one_line(", ".join(path for path in new if new[path] is None)):
+                self._remarks.append(f"Large ignored folders do not land whole: {large}.")
         with record.changing() as facts:
             facts["written"] = written
             for path in written:
@@ -103,9 +115,10 @@ class Isolation:
         self._remarks += done.report() or ["It changed no file."]
         self._changed, refusal = done.outcome.changed, done.outcome.refusal
         self.refused = refusal.why if refusal else ""
-        declined = isinstance(refusal, RefusedByUser) or {*done.outcome.left} <= {
-            "the user left it out"
-        }
+        if isinstance(refusal, RefusedByUser):
+            declined = not refusal.advice  # who says what to change still wants the rest
+        else:
+            declined = {*done.outcome.left} <= {"the user left it out"}
         self._is_settled = declined and not (done.conflicts or done.inner)
         await announce_changes(parent)
 
@@ -143,6 +156,20 @@ class Isolation:
             f"/land {copy.name} reviews it, and /worktrees remove {copy.name} drops it.",
             "warning",
         )
+
+
+def _ignored_in(copy: Worktree) -> dict[str, Stamp | None]:
+    """Each ignored file but caches. A large folder, such as `node_modules`, is one None."""
+    found: dict[str, Stamp | None] = {}
+    for name in copy.ignored():
+        inside = (copy.root / name).rglob("*") if name.endswith("/") else [copy.root / name]
+        paths = (each.relative_to(copy.root) for each in inside)
+        few = [*islice((p for p in paths if CACHES.isdisjoint(p.parts)), _MOST_IGNORED + 1)]
+        if len(few) > _MOST_IGNORED:
+            found[name] = None
+        else:
+            found |= {str(p): stamp_of(copy.root / p) for p in few if (copy.root / p).is_file()}
+    return found
 
 
 def _moved(text: str, old: Path, new: Path) -> str:

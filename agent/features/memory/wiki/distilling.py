@@ -16,9 +16,9 @@ from ....gate.actions import UseTool, WritePath
 from ....protocol.errors import SettingsError, ToolError
 from ....protocol.text import one_line
 from ....settings.home import read_state, write_state
+from ....settings.workspace_state import project_key
 from ....state.context import SessionContext
 from ....system.lock import locked
-from ....system.project import main_checkout
 from .. import forgetting
 from ..disk import cleaned
 from ..places import USER, has_user_memory, wiki_place
@@ -175,11 +175,12 @@ async def _distil(ctx: SessionContext, batch: Sequence[Job]) -> None:
 
 def _conversation(ctx: SessionContext, batch: Sequence[Job]) -> str:
     """Without the lines that repeat what the user has had forgotten."""
-    project = main_checkout(ctx.workspace)
+    home = ctx.settings.home
+    project = project_key(home, ctx.workspace)
     facts = [
         fact
-        for fact in forgetting.read_forgotten(ctx.settings.home)
-        if not fact.workspace or main_checkout(Path(fact.workspace)) == project
+        for fact in forgetting.read_forgotten(home)
+        if not fact.workspace or project_key(home, Path(fact.workspace)) == project
     ]
     lines = "\n\n".join(job.text for job in batch).split("\n")
     return "\n".join(line for line in lines if not forgetting.repeats(facts, line))

@@ -91,6 +91,29 @@ async def test_ignored_files_that_it_wrote_land_also_from_a_kept_copy(workspace)
     assert [(workspace / f"{n}.local").read_text() for n in "ab"] == ["new\n"] * 2
 
 
+async def test_a_commands_ignored_output_lands_without_a_sandbox(workspace):
+    repository(workspace, {".gitignore": "out/\ndeps/\nset-up\n__pycache__\n"})
+    line = "mkdir -p out/__pycache__ deps; touch out/report out/__pycache__/x $(seq -f deps/%g 201)"
+    async with team(workspace, permission="full", worktrees={"setup": "touch set-up"}) as both:
+        agent, scripts = both
+        scripts.add("go", calls(task("one", isolated=True)), "Done.")
+        scripts.add("one", calls(call("run_shell", command=line)), "Built.")
+        await agent.turn()
+    assert scripts.results("go")[0].text.endswith("whole: deps/.]\n[Landed: out/report (new).]")
+    assert (workspace / "out/report").exists() and not copies(workspace)
+
+
+async def test_work_that_is_refused_with_advice_is_kept(workspace):
+    repository(workspace, {"a.txt": LINES})
+    async with team(workspace) as (agent, scripts):
+        scripts.add("go", calls(task("one", isolated=True)), "Done.")
+        scripts.add("one", *change(2, "first"), "First.")
+        agent.start()
+        await agent.answer(False, advice="In capitals.")
+        await agent.finish()
+    assert "is kept in" in scripts.results("go")[0].text and copies(workspace) == 1
+
+
 async def test_a_denied_file_cannot_be_read_from_the_copys_record(workspace, monkeypatch):
     require("rehearse")
     monkeypatch.delenv("TRANSOM_SANDBOX__MODE")

@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
+
 from support.sandbox import git, repository, write
 from support.worktrees import in_worktree, opened
 from transom.agent import load_settings
 from transom.agent.features.mcp import config
+from transom.agent.features.skills import usage
 from transom.agent.features.skills.library import Library
 from transom.agent.features.team.folders import shelves, untrusted_profiles
 from transom.agent.settings.learned import learning_folders
@@ -25,9 +28,9 @@ UNCOMMITTED = {
 def in_use(tree):
     settings = load_settings(workspace=tree)
     catalogue = Library().update(settings)
-    own = [each for each in (*catalogue.skills, *catalogue.commands) if each.source == "workspace"]
+    own = [each for each in (*catalogue.skills, *catalogue.commands) if each.source != "bundled"]
     return [
-        *(each.name for each in own if each.state != "untrusted"),
+        *(each.name for each in own if each.path and each.state != "untrusted"),
         *config.load(settings)[0],
         *(path.stem for shelf in shelves(settings) for path in shelf.files()),
         *(folder.rpartition("/")[2] for folder, _, waits in plugin_folders(settings) if not waits),
@@ -52,6 +55,27 @@ def test_the_checkouts_uncommitted_setup_is_there_once_and_under_its_trust(works
     assert not in_use(tree)
     WorkspaceState(home, tree).update(trusted=True)
     assert sorted(in_use(tree)) == ["both"] * 3 + ["own"]
+
+
+@pytest.mark.parametrize(
+    ("key", "file"), [("plugins_paths", "plugin.toml"), ("skills_paths", "SKILL.md")]
+)
+def test_a_branchs_code_in_a_folder_that_the_settings_name_waits(workspace, home, key, file):
+    text = SKILL.format("any") * (file == "SKILL.md")
+    repository(workspace, {".transom/config.yaml": f"{key}: [./more]", f"more/old/{file}": text})
+    WorkspaceState(home, workspace).update(trusted=True)
+    assert in_use(opened(workspace))
+    write(tree := opened(workspace), {f"more/new/{file}": text})
+    assert not in_use(tree)
+
+
+async def test_use_in_a_removed_worktree_still_counts(workspace, home):
+    repository(workspace, {".transom/skills/ship/SKILL.md": SKILL.format("ship")})
+    async with in_worktree(workspace, trust=True) as (agent, tree):
+        await agent.use("use_skill", name="ship")
+    git(workspace, "worktree", "remove", str(tree))
+    assert usage.read(home, workspace, {"ship"})["ship"].opened == 1
+    assert usage.read(home, workspace.parent, {"ship"})["ship"].opened == 0
 
 
 async def test_instructions_that_it_lacks_are_the_checkouts(home):
