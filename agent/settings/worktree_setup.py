@@ -45,7 +45,7 @@ def _named(folder: Path, original: Path) -> list[Path]:
     """The worktree's folders from which the project's settings load more skills and plugins."""
     with suppress(SettingsError, TypeError):  # which loading the settings reports
         settings = read_mapping(original / ".transom" / CONFIG_NAME)
-        lists = (settings.get(key) or [] for key in ("skills_paths", "plugins_paths"))
+        lists = (settings.get(key) or list[str]() for key in ("skills_paths", "plugins_paths"))
         names = (name for each in lists for name in ([each] if isinstance(each, str) else each))
         paths = (Path(os.path.normpath(folder / name)) for name in names)
         return [path for path in paths if not folder.is_relative_to(path)]  # or all work counts

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ...agent.protocol import events
-from ...agent.protocol.panes import CHANGES, PLAN
+from ...agent.protocol.panes import CHANGES, PLAN, TEAM
 from ...agent.protocol.text import one_line
 from ...agent.system.project import project_root
 from ...widgets.session_bar import State
@@ -27,6 +27,7 @@ class OpenSession:
         self._name = self._prompt = self._step = ""
         self._turn: State = "idle"
         self._questions: set[str] = set()
+        self._has_sub_agents = False
 
     @property
     def label(self) -> str:
@@ -34,7 +35,9 @@ class OpenSession:
 
     @property
     def state(self) -> State:
-        return "waiting for you" if self._questions else self._turn
+        if self._questions:
+            return "waiting for you"
+        return "working" if self._has_sub_agents and self._turn == "done" else self._turn
 
     @property
     def task(self) -> str:
@@ -56,6 +59,7 @@ class OpenSession:
                 if session != self._id:
                     self._id, self._turn, self._prompt = session, "idle", ""
                     self._questions.clear()
+                    self._has_sub_agents = False
                 root = project_root(Path(workspace))
                 self._name = root.name if (root / ".git").is_file() else name or root.name
             case events.TurnStarted(prompt=prompt):
@@ -72,6 +76,9 @@ class OpenSession:
                 elif plan := PLAN.read(event):
                     steps = (row["text"] for row in plan["tasks"] if row["status"] == "in_progress")
                     self._step = one_line(next(steps, ""))
+                elif team := TEAM.read(event):
+                    states = (row["state"] for row in team["agents"])
+                    self._has_sub_agents = not {"queued", "running"}.isdisjoint(states)
             case _:
                 return isinstance(event, events.UsageUpdated)
         return True

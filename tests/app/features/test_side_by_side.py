@@ -1,7 +1,7 @@
 from support.kernel import call, calls, until
 from support.sandbox import repository
 from support.screen import User, opened
-from support.team import Scripts, held
+from support.team import Scripts, held, task
 from support.terminal import Terminal
 from support.worktrees import opened as made
 from transom.agent.system.lock import locked
@@ -57,6 +57,20 @@ async def test_what_is_typed_while_a_worktree_opens_goes_there(workspace):
         await User(user.pilot).sees("Heard.")
         assert [each.client.session.turns for each in user.app.sessions] == [0, 1]
         assert (user.main.composer.text, user.app.main.composer.text) == ("", "next")
+
+
+async def test_a_session_works_while_its_sub_agent_does(workspace):
+    async with opened(workspace) as user:
+        scripts, slow = Scripts(user.model), held("Found.")
+        scripts.add("go", calls(task("look", background=True)), "Waiting.", "Thanks.")
+        scripts.add("look", slow)
+        await user.enter("go")
+        await user.sees("Waiting.")
+        await until(lambda: not user.main.turn_runs)
+        assert user.app.shown.state == "working"
+        slow.hold.set()
+        await user.sees("Thanks.")
+        await until(lambda: user.app.shown.state == "done")
 
 
 async def test_a_session_closes_and_its_worktree_is_removed_from_within(workspace):
