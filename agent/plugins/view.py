@@ -62,7 +62,7 @@ class SessionViews(Sequence[SessionView]):
     def __iter__(self) -> Iterator[SessionView]:
         return (view_of(ctx, self._owner) for ctx in self._sessions)
 
-    def __getitem__(self, place: Any) -> Any:
+    def __getitem__(self, place: int | slice) -> Any:
         return list(self)[place]
 
     def __contains__(self, ctx: object) -> bool:
