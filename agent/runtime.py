@@ -198,7 +198,7 @@ class Runtime:
         return session
 
     def session_of(self, ctx: SessionContext) -> Session:
-        return next(each for each in self._sessions if each.id == ctx.id)
+        return next(each for each in reversed(self._sessions) if each.ctx.history is ctx.history)
 
     async def close_session(self, session: SessionHandle) -> None:
         for each in [each for each in self._sessions if each is session]:

@@ -66,7 +66,7 @@ class SessionViews(Sequence[SessionView]):
         return list(self)[place]
 
     def __contains__(self, ctx: object) -> bool:
-        histories = map(attrgetter("history"), self._sessions)
+        histories = map(attrgetter("history"), reversed(self._sessions))  # mostly a new one asks
         return isinstance(ctx, SessionContext) and ctx.history in histories
 
 

@@ -177,9 +177,9 @@ class Directory:
             reached += [each for each in waits_on if each not in reached]
         return goal in reached
 
-    def remove_stale(self) -> None:
+    def remove_stale(self, among: Iterable[str]) -> None:
         """Remove what crashed sessions left, unless there is mail that one may still read."""
-        for place in map(self.folder.joinpath, self.other_processes()):
+        for place in map(self.folder.joinpath, among):
             with suppress(OSError):
                 if not place.is_dir() or _is_running(place):
                     continue
@@ -187,9 +187,9 @@ class Directory:
                 if age > (_KEPT_SECONDS if self._can_resume(place.name) else _NOTICED_SECONDS):
                     _remove_if_empty(place)
 
-    def adopt_mail(self, successor: PeerStatus) -> None:
+    def adopt_mail(self, successor: PeerStatus, among: Iterable[str]) -> None:
         """A session that died before its first entry cannot be resumed; the next gets its mail."""
-        for session in self.other_processes():
+        for session in among:
             with suppress(OSError, Unreadable):
                 peer = None if self._can_resume(session) else self.peer(session)
                 if peer and not peer.running and peer.status.workspace == successor.workspace:
@@ -236,16 +236,16 @@ class Registration:
             with suppress(OSError, Unreadable):
                 earlier = read(PeerStatus, self._place / _STATUS_FILE).name
             stem, _, suffix = earlier.rpartition("-")
-            self._take_name(
-                status, has_lock, earlier if stem == status.name and suffix.isdecimal() else ""
-            )
+            earlier = earlier if stem == status.name and suffix.isdecimal() else ""
+            others = [each for each in self._directory.other_processes() if each != self._id]
+            self._take_name(status, has_lock, others, earlier)
             if has_lock:
-                self._directory.adopt_mail(status)
-                self._directory.remove_stale()
+                self._directory.adopt_mail(status, others)
+                self._directory.remove_stale(others)
 
     async def rename(self, status: PeerStatus) -> None:
         async with self._directory.name_lock() as has_lock:
-            self._take_name(status, has_lock)
+            self._take_name(status, has_lock, self._directory.other_processes())
 
     def publish(self, status: PeerStatus) -> None:
         """When it has changed, or a heartbeat is due."""
@@ -262,9 +262,11 @@ class Registration:
                 os.close(descriptor)
         self._alive = self.fifo = -1
 
-    def _take_name(self, status: PeerStatus, has_lock: bool, earlier: str = "") -> None:
+    def _take_name(
+        self, status: PeerStatus, has_lock: bool, others: list[str], earlier: str = ""
+    ) -> None:
         directory = self._directory
-        peers = directory.list_peers(directory.other_processes())[0]
+        peers = directory.list_peers(others)[0]
         names = {peer.status.id: peer.status.name for peer in peers if peer.running}
         names |= directory.names_here
         taken = {name.casefold() for session, name in names.items() if session != self._id}
