@@ -7,6 +7,7 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Collection, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import ClassVar
 
@@ -114,9 +115,8 @@ class _Inotify:
     _instances: ClassVar[dict[asyncio.AbstractEventLoop, "_Inotify"]] = {}
 
     def __init__(self) -> None:
-        from inotify_simple import INotify, flags
-
-        self._source, self._users = INotify(nonblocking=True), 0
+        inotify = import_module("inotify_simple")  # it has no type annotations
+        self._source, self._users, flags = inotify.INotify(nonblocking=True), 0, inotify.flags
         self._gone = flags.DELETE_SELF | flags.MOVE_SELF | flags.IGNORED
         self._wanted = flags.CREATE | flags.DELETE | flags.MODIFY | flags.ATTRIB | self._gone
         self._wanted |= flags.MOVED_FROM | flags.MOVED_TO

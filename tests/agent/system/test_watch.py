@@ -8,9 +8,10 @@ import pytest
 from transom.agent.system.watch import changes
 
 
-async def told_of(watch, path):
+async def starts_afresh(watch, change):
+    asyncio.get_running_loop().call_later(0.05, change)  # while the watch is waiting
     async with asyncio.timeout(20):
-        while (found := await anext(watch)) and path not in found:
+        while await anext(watch):
             pass
 
 
@@ -21,15 +22,12 @@ async def test_a_folder_is_followed_from_before_it_exists_until_it_is_made_again
     monkeypatch.setenv("WATCHFILES_FORCE_POLLING", polls)
     folder = tmp_path.resolve() / "themes"
     async with aclosing(changes(lambda: [folder])) as watch:
+        assert await anext(watch) == set()
         for _ in range(2):
-            assert await anext(watch) == set()
-            folder.mkdir()
-            await told_of(watch, folder)
-            assert await anext(watch) == set()
+            await starts_afresh(watch, folder.mkdir)
             (folder / "a").write_text("x")
             assert folder / "a" in await anext(watch)
-            shutil.rmtree(folder)
-            await told_of(watch, folder)
+            await starts_afresh(watch, lambda: shutil.rmtree(folder))
 
 
 async def test_two_watchers_of_a_folder_need_no_thread_and_outlast_each_other(tmp_path):

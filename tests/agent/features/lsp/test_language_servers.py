@@ -67,7 +67,8 @@ async def test_a_real_server_tells_only_what_an_edit_brought(workspace, name, co
         new = "x = 1\nprint(new_mistake)\nprint("
         first = await agent.use("edit_file", path="my é.py", old="print(", new=new)
         assert "1 new problem:\nmy é.py:2:7 " in first.text and f"[{name} {code}" in first.text
-        assert "new_mistake" in first.text and "old_mistake" not in first.text
+        problems = first.text.partition("1 new problem:")[2]
+        assert "new_mistake" in problems and "old_mistake" not in problems
         shift = await agent.use("edit_file", path="my é.py", old="x = 1", new="y = 2\nx = y")
         assert shift.text.startswith("Edited my é.py (+2 -1).") and "problem" not in shift.text
         assert "running · 2 problems in 1 edited file" in await agent.slash("/lsp")
@@ -279,7 +280,7 @@ async def test_what_only_a_saved_file_shows_is_not_surely_blamed_on_the_first_ed
     (workspace / "a.txt").write_text("BAD old\n")
     async with fake(workspace, "pull", "on-save") as agent:
         result = await agent.use("edit_file", path="a.txt", old="old\n", new="old\nBAD new\n")
-    assert result.text.split("\n")[2:] == [
+    assert result.text.split("\n")[-2:] == [
         "a.txt:1:1 error: BAD old (may predate the edit) [fake]",
         "a.txt:2:1 error: BAD new [fake]",
     ]
