@@ -11,7 +11,7 @@ from importlib import import_module
 
 from ...agent.protocol.errors import SettingsError, TransomError
 from .. import BAD_USAGE, FAILED, INTERRUPTED, complain, settle_memory
-from ..compat import lazy_sdk_types
+from ..compat import lazy_dataclasses, lazy_sdk_types
 from . import options as command_line
 
 
@@ -57,6 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str]) -> int:
     options = command_line.parse(argv)
+    lazy_dataclasses.install()
     lazy_sdk_types.install()
     if options.subcommand:
         settle_memory()

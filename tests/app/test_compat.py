@@ -91,6 +91,31 @@ def test_a_crash_prints_no_local_variable(base, prints, capfd):
     assert ("sk-secret" in "".join(capfd.readouterr())) == prints
 
 
+DATACLASS = """
+import dataclasses, pickle
+from transom.app.compat import lazy_dataclasses
+lazy_dataclasses.install()
+
+@dataclasses.dataclass(frozen=True, slots=True, order=True)
+class Point:
+    x: int
+    y: int = 2
+
+one = Point(1)
+try:
+    one.x = 5
+except dataclasses.FrozenInstanceError:
+    print(one, one < Point(2), len({one, Point(1, 2)}), pickle.loads(pickle.dumps(one)) == one)
+print(Point.__eq__.__module__ == lazy_dataclasses.__name__)
+"""
+
+
+def test_a_dataclass_behaves_the_same_with_its_methods_compiled_late(workspace):
+    done = transom(workspace, program=(sys.executable, "-P", "-c", DATACLASS))
+    is_late = sys.version_info < (3, 13)
+    assert done.stdout == f"Point(x=1, y=2) True 1 True\n{is_late}\n", done.stderr
+
+
 def test_the_sdks_types_load_on_first_use(workspace):
     script = (
         "import sys; from transom.app.compat import lazy_sdk_types; lazy_sdk_types.install();"

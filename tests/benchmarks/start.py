@@ -24,22 +24,22 @@ import openai
 client = openai.OpenAI(base_url=os.environ["TRANSOM_BASE_URL"], api_key="none")
 list(client.chat.completions.create(model="m", messages=[], stream=True))
 """
-HOOK = "from transom.app.compat import lazy_sdk_types as hook\n"
+HOOK = "from transom.app.compat import lazy_dataclasses as late, lazy_sdk_types as hook\n"
 LEAST = """
-import asyncio, gc, os
-gc.disable()
-hook.install()
-import httpx2, openai, pydantic_settings
+import asyncio, os
+import httpx2, openai, pydantic_settings, yaml
 client = openai.AsyncOpenAI(base_url=os.environ["TRANSOM_BASE_URL"], api_key="none")
 asyncio.run(client.post("/chat/completions", cast_to=httpx2.Response, body={"messages": []}))
 """
+QUICK = f"import gc; gc.disable()\n{HOOK}late.install(); hook.install()\n"
 TRANSOM = "from transom.app.cli import main\nmain(['-p', 'hi'])"
 SCRIPTS = {
     "A bare script with `openai`": REQUEST,
     "`transom -p`": TRANSOM,
     "`transom -p` without the import hook": f"{HOOK}hook.install = lambda: None\n{TRANSOM}",
-    "Only the libraries of `transom -p`, with the hook": HOOK + LEAST,
-    "Only those and Textual": f"{HOOK}import gc; gc.disable(); import textual.app\n{LEAST}",
+    "`transom -p` without late dataclasses": f"{HOOK}late.install = lambda: None\n{TRANSOM}",
+    "Only the libraries of `transom -p`, with both": QUICK + LEAST,
+    "Only those and Textual": f"{QUICK}import textual.app\n{LEAST}",
 }
 
 
