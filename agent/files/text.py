@@ -120,6 +120,10 @@ class TextFile:
         return pieces
 
 
+class BinaryFile(TextFile):
+    """Bytes with no text, which can only be moved or deleted."""
+
+
 EMPTY = TextFile(b"", "", "utf-8", b"")
 
 
@@ -140,8 +144,8 @@ def _is_binary(head: Decoded) -> bool:
     return "\0" in head.text or len(_CONTROL.findall(head.text)) > 1 + len(head.text) // share
 
 
-def load(path: Path, name: str) -> TextFile | None:
-    """A whole text file, or None when there is none."""
+def load(path: Path, name: str, *, binary: bool = False) -> TextFile | None:
+    """A whole file, or None when there is none. It must be text, unless it may be `binary`."""
     with opened(path, name) as stream:
         if stream is None:
             return None
@@ -152,9 +156,9 @@ def load(path: Path, name: str) -> TextFile | None:
                 f"is {MAX_BYTES:,}). Use a shell command."
             )
     file = decode(data)
-    if file is None:
+    if file is None and not binary:
         raise binary_error(name, len(data))
-    return file
+    return file or BinaryFile(data, "", EMPTY.encoding, EMPTY.bom)
 
 
 @contextmanager

@@ -60,6 +60,8 @@ class Proposal:
     args: Any
     decision: Decision
     moved_to: str = ""
+    needs_text: bool = True
+    """False if the file only goes or moves, which a binary one can too."""
 
 
 class FileChange:
@@ -163,7 +165,8 @@ class FileChange:
 
     async def _load(self) -> TextFile | None:
         def load() -> TextFile | None:
-            file = texts.load(self._path, self._name)
+            needs_text = any(each.needs_text for each in self.proposals)
+            file = texts.load(self._path, self._name, binary=not needs_text)
             return file and notebook.as_cells(self._path, file)
 
         return await asyncio.to_thread(load)
@@ -226,7 +229,9 @@ class FileChange:
         note = "changed on disk, so diffed again" if self._moved else ""
         if self._notebook and isinstance(current, Notebook):
             note = "the whole notebook is replaced, with its outputs and metadata"
-        if self._holds_key(before):
+        if isinstance(current, texts.BinaryFile):
+            note = f"binary, {len(current.data):,} bytes"
+        if self._holds_key():
             note = "it holds a model key, so undo cannot take this back"
         change = "delete" if proposed is None else "modify" if current else "create"
         diff = diffs.diff_file(self._name, before, proposed or "", change=change, note=note)
@@ -251,8 +256,9 @@ class FileChange:
         """The model wrote every line, or none is left."""
         return all(each.tool.name == WriteFile.name for each in self._open)
 
-    def _holds_key(self, text: str) -> bool:
-        return any(key in text for key in self._ctx.services.keys.values())
+    def _holds_key(self) -> bool:
+        file, keys = self._current or texts.EMPTY, self._ctx.services.keys.values()
+        return any(key in file.text or os.fsencode(key) in file.data for key in keys)
 
     async def _ask(self, diff: FileDiff) -> Answer | None:
         """None when the file changed first: the question is then withdrawn."""
@@ -281,6 +287,8 @@ class FileChange:
         skipped = sorted(set(answer.skip_hunks))
         if not all(0 <= index < len(diff.hunks) for index in skipped):
             raise ToolError("The answer named a hunk that does not exist; nothing was written.")
+        if answer.edited and isinstance(self._current, texts.BinaryFile):
+            raise texts.binary_error(self._name, len(self._current.data))
         if answer.edited is not None:
             text = adopt_style(diff.after, answer.edited)
             await asyncio.to_thread(refuse_markers, self._ctx, diff.before, text)
@@ -303,7 +311,7 @@ class FileChange:
         # After a partial or rewritten edit the model's picture of the file is no longer exact.
         seen = self._seen if text == diff.after and not is_deleted else "none"
         self._ctx.reads.mark_seen(self.target, texts.digest(data or b""), seen)
-        if self._holds_key(diff.before):
+        if self._holds_key():
             self._ctx.notify(f"Undo does not cover {self._name}: it held a model key.", "warning")
         edited = answer.edited is not None
         self._settle(await asyncio.to_thread(self._report, diff, text, edited, skipped))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +27,10 @@ from .tool import Arguments, Call, Result, TypedTool
 from .writing import Draft, EditFile, WriteArguments, WriteFile, prefers_patches
 
 IN_SHELL = re.compile(
-    r"\s*apply_patch *<<-? *(['\"]?)(\w+)\1\s*\n\*\*\* Begin(?>.*?\n\2(?=\s|\Z))\s*", re.DOTALL
+    r"""\s*(?:cd +(?P<folder>'[^']+'|"[^"$`\\]+"|(?:[\w.,/~@+:=-]|\\.)+) *&&\s*)?"""
+    r"""apply_?patch *<<-? *(['"]?)(?P<end>\w+)\2\s*\n"""
+    r"\*\*\* Begin(?>.*?\n(?P=end)(?=\s|\Z))\s*",
+    re.DOTALL,
 )
 """How the same models call it where it is a program."""
 
@@ -36,6 +40,18 @@ class PatchArguments(Arguments):
 
     spellings: ClassVar = dict.fromkeys(("patch", "patch_text", "patchText"), "input")
     input: str = Field(min_length=1)
+
+    def folder(self) -> str:
+        """What its paths start from, if it came after a shell's `cd`."""
+        found = IN_SHELL.match(self.input)
+        return shlex.split(found["folder"])[0] if found and found["folder"] else ""
+
+    def files(self) -> list[FilePatch]:
+        files, folder = patch.parse(self.input), self.folder()
+        for file in files:
+            file.path = os.path.join(folder, file.path)
+            file.moved_to = file.moved_to and os.path.join(folder, file.moved_to)
+        return files
 
 
 class ApplyPatch(TypedTool[PatchArguments]):
@@ -54,13 +70,15 @@ class ApplyPatch(TypedTool[PatchArguments]):
         return prefers_patches(ctx)
 
     def target(self, args: PatchArguments) -> str:
-        return one_line(", ".join(dict.fromkeys(each.path for each in patch.parse(args.input))))
+        return one_line(", ".join(dict.fromkeys(each.path for each in args.files())))
 
     def action(self, args: PatchArguments, ctx: SessionContext) -> Action:
         return UseTool(self.name, read_only=True)  # the gate judges each file by itself
 
     async def run(self, args: PatchArguments, call: Call) -> Result:
-        changes = _changes(patch.parse(args.input), call)
+        if (folder := args.folder()) and not call.ctx.locate(folder).is_dir():
+            raise ToolError(f"There is no folder {folder}, so nothing was changed.")
+        changes = _changes(args.files(), call)
         try:
             await together(change.prepare() for change in changes)
             for outcome in (each for change in changes for each in change.outcomes.values()):
@@ -108,7 +126,9 @@ def _changes(files: list[FilePatch], call: Call) -> list[FileChange]:
         if (file.kind == "delete" or file.moved_to) and named.is_symlink():
             raise ToolError(f"{file.path} is a link, so nothing was changed. Use the shell for it.")
         decision.arguments = _as_arguments(file)
-        proposal = Proposal(call.id, part, file, decision, file.moved_to)
+        proposal = Proposal(
+            call.id, part, file, decision, file.moved_to, needs_text=bool(file.hunks)
+        )
         proposals.setdefault(Path(os.path.realpath(named)), []).append(proposal)
     changes: list[FileChange] = []
     place = None

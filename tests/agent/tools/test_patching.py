@@ -213,3 +213,37 @@ async def test_files_that_are_in_each_others_way_change_nothing(workspace, files
 
 def test_empty_lines_after_a_new_file_are_no_part_of_it():
     assert parse(patch("*** Add File: a\n+x\n+\n\n"))[0].hunks[0].new == ["x", ""]
+
+
+@pytest.mark.parametrize("folder", ["'a b'", '"a b/"', "./a\\ b"])
+async def test_a_patch_after_cd_starts_from_that_folder(workspace, folder):
+    (workspace / "a b").mkdir()
+    for place in (workspace, workspace / "a b"):
+        (place / "f").write_text("1\n")
+    script = "apply_patch <<'EOF'\n" + patch("*** Update File: f\n*** Move to: g\n-1\n+2") + "EOF"
+    async with running(workspace, permission="auto-edit") as agent:
+        missing = await agent.use("run_shell", command=f"cd typo && {script}")
+        await agent.use("run_shell", command=f"cd {folder} && {script}")
+    assert missing.text == "There is no folder typo, so nothing was changed."
+    assert tree(workspace) == {"f": b"1\n", "a b/g": b"2\n"}
+
+
+async def test_binary_files_are_moved_and_deleted_but_not_edited(workspace):
+    for name in "ab":
+        (workspace / name).write_bytes(b"\x89PNG\0\xff\r\n" + name.encode())
+    before, both = tree(workspace), "*** Delete File: a\n*** Update File: b\n*** Move to: img/c"
+    async with running(workspace, permission="ask") as agent:
+        edited = await agent.use("apply_patch", input=patch(f"{both}\n+text"))
+        assert "b is a binary file" in edited.text and tree(workspace) == before
+        agent.start(calls(call("apply_patch", input=patch(both))), "done")
+        shown = [(await agent.answer()).files[0] for _ in "ab"]
+        await agent.finish()
+        assert [(each.change, each.note) for each in shown] == [
+            ("delete", "binary, 9 bytes"),
+            ("rename", "binary, 9 bytes"),
+        ]
+        assert tree(workspace) == {"img/c": before["b"]}
+        agent.submit(Slash("/undo"))
+        await agent.answer()
+        await agent.session.idle()
+    assert tree(workspace) == before
