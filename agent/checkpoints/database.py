@@ -12,7 +12,7 @@ from typing import Any, Literal
 from ..protocol.errors import ToolError
 from ..system.lock import try_lock
 
-VERSION = 2
+VERSION = 3
 FILE = "checkpoints.db"
 BATCH_BYTES = 8 << 20
 """How much packed content to hold in memory before storing it."""
@@ -47,7 +47,7 @@ CREATE TABLE checkpoints (
 CREATE INDEX checkpoints_by_session ON checkpoints (session);
 CREATE TABLE steps (
     id INTEGER PRIMARY KEY AUTOINCREMENT, checkpoint INTEGER, path BLOB, before TEXT, after TEXT,
-    seq INTEGER, detach INTEGER, source TEXT, command TEXT, undone_by INTEGER
+    seq INTEGER, detach INTEGER, source TEXT, command TEXT, undone_by INTEGER, origin INTEGER
 );
 CREATE INDEX steps_by_checkpoint ON steps (checkpoint);
 CREATE TABLE restores (id INTEGER PRIMARY KEY, session TEXT, subject TEXT);
@@ -155,13 +155,20 @@ def opened(folder: Path) -> Generator[Database]:
                     f"The checkpoints in {folder} have format version {version}, and this Transom "
                     f"reads up to version {VERSION}; upgrade Transom."
                 )
-            if version < VERSION:  # version 2 added a kind of state, and changed no table
-                db.rows(f"PRAGMA user_version = {VERSION}")
+            if version < VERSION:
+                _upgrade(db)
             # Reusing the journal spares each commit the making and syncing of a new file.
             connection.executescript(
                 "PRAGMA journal_mode = PERSIST; PRAGMA journal_size_limit = 1000000"
             )
             yield db
+
+
+def _upgrade(db: Database) -> None:
+    with db.transaction():  # another process may be first
+        if not db.value("SELECT 1 FROM pragma_table_info('steps') WHERE name = 'origin'"):
+            db.rows("ALTER TABLE steps ADD COLUMN origin INTEGER")
+        db.rows(f"PRAGMA user_version = {VERSION}")
 
 
 @contextmanager

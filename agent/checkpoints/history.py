@@ -25,6 +25,8 @@ class Turn(NamedTuple):
     session: str
     token: str
     label: str
+    origin: int = 0
+    """The log entry of the reply whose calls made them; negated, they take that reply's back."""
 
 
 class Checkpoint(NamedTuple):
@@ -44,11 +46,14 @@ def add_steps(db: Database, turn: Turn, steps: list[Step]) -> None:
     if checkpoint is None:
         checkpoint = db.next_seq()
         sql = "INSERT INTO checkpoints (id, session, turn, label) VALUES (?, ?, ?, ?)"
-        db.rows(sql, checkpoint, *turn)
+        db.rows(sql, checkpoint, turn.session, turn.token, turn.label)
     db.each(
-        "INSERT INTO steps (checkpoint, path, before, after, seq, detach, source, command)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        ((checkpoint, *columns(s), s.seq, s.detach, s.source, s.command) for s in steps),
+        "INSERT INTO steps (checkpoint, path, before, after, seq, detach, source, command, origin)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            (checkpoint, *columns(s), s.seq, s.detach, s.source, s.command, turn.origin)
+            for s in steps
+        ),
     )
 
 
@@ -139,11 +144,23 @@ def steps_in_force(
     return [step_from(*row[:5])._replace(source=row[5], command=row[6], id=row[7]) for row in rows]
 
 
-def span_after(db: Database, turn: Turn, seq: int) -> tuple[int, int]:
-    """The first and the last of a turn's steps that came after `seq`; zeros if none did."""
-    sql = "SELECT min(seq), max(seq) FROM steps WHERE checkpoint = ? AND seq > ?"
-    first, last = db.rows(sql, open_checkpoint(db, turn), seq)[0]
-    return first or 0, last or 0
+def last_change(db: Database, session: str) -> tuple[int, list[Step]]:
+    """The newest reply whose changes are in force and not taken back, and those changes."""
+    origins = dict[int, int](
+        db.rows(
+            "SELECT steps.id, origin FROM checkpoints JOIN steps ON checkpoint = checkpoints.id"
+            " WHERE session = ? AND origin",
+            session,
+        )
+    )
+    changes: dict[int, list[Step]] = {}
+    for step in steps_in_force(db, session):
+        if (origin := origins.get(step.id, 0)) < 0:
+            changes.pop(-origin, None)
+        elif origin:
+            changes.setdefault(origin, []).append(step)
+    newest = next((each for each in sorted(changes, reverse=True) if net_steps(changes[each])), 0)
+    return newest, changes.get(newest, [])
 
 
 def standing_checkpoints(db: Database, session: str | None) -> list[Checkpoint]:

@@ -13,6 +13,7 @@ from contextlib import (
     nullcontext,
     suppress,
 )
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -34,6 +35,18 @@ from .worker import Worker
 
 _LABEL_LENGTH = 60
 _STILL_RUNNING = 2**63
+
+ORIGIN = ContextVar("origin", default=0)
+"""The log entry of the reply whose calls are running. Tasks that they start inherit it."""
+
+
+@contextmanager
+def caused_by(origin: int) -> Generator[None]:
+    token = ORIGIN.set(origin)
+    try:
+        yield
+    finally:
+        ORIGIN.reset(token)
 
 
 class Unrecordable(ToolError):
@@ -207,6 +220,9 @@ class Journal:
         label = self._worker.storable(label, _LABEL_LENGTH)
         self._turn = Turn(self._session, f"{prompt_id}:{os.urandom(8).hex()}", label)
 
+    def _present_turn(self) -> Turn:
+        return self._root._turn._replace(origin=ORIGIN.get())
+
     def writing(
         self, path: Path, before: bytes | None, after: bytes | None, target: Path | None = None
     ) -> AbstractAsyncContextManager[None]:
@@ -224,7 +240,7 @@ class Journal:
         """
         self._worker.anchor.check()
         run = self._worker.run
-        record = Recording(self._worker.folder, self._root._turn, writes)
+        record = Recording(self._worker.folder, self._present_turn(), writes)
         try:
             try:
                 await run(record.begin)
@@ -241,7 +257,7 @@ class Journal:
 
     async def land(self, command: str, staged: Sequence[Staged]) -> Landing:
         """Record and write a rehearsed command's changes. Once begun, it goes on to the end."""
-        worker, turn = self._worker, self._root._turn
+        worker, turn = self._worker, self._present_turn()
         worker.anchor.check()
         worker.stop_snapshot()
         landing = Landing(worker.folder, worker.storable(command, _LABEL_LENGTH), staged)
@@ -265,7 +281,7 @@ class Journal:
     async def watch(self, command: str, facts: CommandFacts | None = None) -> Watch:
         """Start finding out what a program changes, when that cannot be known beforehand."""
         self._worker.anchor.check()
-        watch = Watch(self._worker, lambda: self._root._turn, facts or CommandFacts())
+        watch = Watch(self._worker, self._present_turn, facts or CommandFacts())
         try:
             await watch.start(self._worker.storable(command, _LABEL_LENGTH))
         except BaseException as error:
@@ -328,39 +344,24 @@ class Journal:
 
         return await worker.run(job)
 
-    async def span_after(self, seq: int) -> tuple[int, int]:
-        """For `plan_span`: the present turn's steps after this one. Zeros if there are none."""
-        worker, turn = self._worker, self._root._turn
-
-        def job(_tree: Tree, _halt: Halt) -> tuple[int, int]:
-            with opened(worker.folder) as db:
-                return history.span_after(db, turn, seq)
-
-        return await worker.run(job) if worker.exists() else (0, 0)
-
-    async def plan_span(self, first: int, last: int) -> Plan | None:
-        """An undo of those steps alone. None if they are no longer in force."""
+    async def plan_last_change(self) -> Plan | None:
+        """An undo of what one reply caused: the newest that the model has not yet taken back."""
         worker = self._worker
 
         def job(tree: Tree, halt: Halt) -> Plan | None:
             worker.require_workspace()
             with opened(worker.folder) as db, locked(worker.folder, "files", halt):
-                return preview.plan_span(db, tree, self._session, first, last, halt)
+                return preview.plan_last_change(db, tree, self._session, halt)
 
-        return await worker.run(job)
+        return await worker.run(job) if worker.exists() else None
 
     async def apply(
-        self,
-        plan: Plan,
-        skip: Collection[str] = (),
-        include: Collection[str] = (),
-        *,
-        as_change: bool = False,
+        self, plan: Plan, skip: Collection[str] = (), include: Collection[str] = ()
     ) -> Restored:
         """Carry out a plan. Once it has begun to write, it goes on to the end even if cancelled.
 
-        An optional file is written only if it is in `include`. `as_change` makes it a part of the
-        present turn, which undo takes back, and not something for redo.
+        An optional file is written only if it is in `include`. The model's own undo becomes a part
+        of the present turn, which undo takes back, and not something for redo.
         """
         worker = self._worker
         worker.stop_snapshot()
@@ -372,12 +373,11 @@ class Journal:
             with opened(worker.folder) as db:
                 with locked(worker.folder, "index", halt):
                     restore = Restore(db, tree, self._session, plan.work)
-                    run = (
-                        partial(restore.run_as_change, self._root._turn)
-                        if as_change
-                        else restore.run
-                    )
-                    restored = run(skip, include)
+                    if origin := plan.work.origin:
+                        turn = self._root._turn._replace(origin=-origin)
+                        restored = restore.run_as_change(turn, skip, include)
+                    else:
+                        restored = restore.run(skip, include)
                 prune(db, tree.max_store_bytes)
                 return restored
 

@@ -68,6 +68,8 @@ class Work:
     checkpoints: tuple[int, ...]
     last_restore: int | None
     moves: tuple[Move, ...] = ()
+    origin: int = 0
+    """The reply whose changes the model takes back."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,13 +100,11 @@ def make_plan(
     return work and _planned(db, tree, session, work, halt)
 
 
-def plan_span(
-    db: Database, tree: Tree, session: str, first: int, last: int, halt: Halt
-) -> Plan | None:
-    """An undo of the steps from `first` to `last` alone."""
-    steps = [step for step in history.steps_in_force(db, session) if first <= step.seq <= last]
-    work = Work("undo", "the last change", tuple(steps), (), history.last_restore(db, session))
-    return _planned(db, tree, session, work, halt) if net_steps(steps) else None
+def plan_last_change(db: Database, tree: Tree, session: str, halt: Halt) -> Plan | None:
+    origin, steps = history.last_change(db, session)
+    restore = history.last_restore(db, session)
+    work = Work("undo", "the last change", tuple(steps), (), restore, origin=origin)
+    return _planned(db, tree, session, work, halt) if steps else None
 
 
 def _planned(db: Database, tree: Tree, session: str, work: Work, halt: Halt) -> Plan:

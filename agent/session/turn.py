@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ..checkpoints.journal import ORIGIN, caused_by
 from ..context.prompt import system_prompt
 from ..models.attachments import NotTaken
 from ..models.failures import OutputLimit, PolicyStop
@@ -57,6 +58,8 @@ class Turn:
         """Always ends with `TurnFinished`. `shown` stands for a text that the user did not type."""
         self.running, self._runner.refused = True, []
         self._requests.begin_turn()
+        if self._ctx.parent is None:  # an earlier reply's sub-agent may have started this task
+            ORIGIN.set(0)
         status: TurnStatus = "interrupted"
         reason = ""
         try:
@@ -104,8 +107,9 @@ class Turn:
                     continue
                 self._stop = "max_tokens" if reply.truncated else None
                 return "done", ""
-            results = await self._runner.run(reply.calls, tools, truncated=reply.truncated)
-            await run_hooks(self._registry.all.after_step, self._ctx)
+            with caused_by(ORIGIN.get() if self._ctx.parent else self._history.log.head):
+                results = await self._runner.run(reply.calls, tools, truncated=reply.truncated)
+                await run_hooks(self._registry.all.after_step, self._ctx)
             read_only = {name for name, tool in tools.items() if tool.read_only}
             if advice := repeats.advice(reply.calls, results, read_only):
                 self._history.note(advice)

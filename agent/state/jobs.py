@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Container, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from ..checkpoints.journal import ORIGIN
 from ..gate.actions import Where
 from ..protocol.errors import ToolError
 from ..system import processes
@@ -73,6 +74,8 @@ class Job:
         self.stopped = False
         self.was_idle = False
         """It was stopped as it waited for keys, so in the middle of nothing."""
+        self.origin = ORIGIN.get()
+        """The reply that its changes count for: the one that started it, or last typed into it."""
         self.is_attended = False
         """A call waits for it, and will tell of its end."""
         self.ending: asyncio.Future[None] = asyncio.get_running_loop().create_future()

@@ -91,6 +91,11 @@ class SessionLog:
         return self.folder / LOG_NAME
 
     @property
+    def head(self) -> int:
+        """The id of the branch's last entry."""
+        return self._head or 0
+
+    @property
     def stored(self) -> bool:
         return self._head is not None
 

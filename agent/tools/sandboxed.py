@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from ..checkpoints.journal import caused_by
 from ..gate.actions import RunCommand
 from ..gate.rules import PathRule
 from ..protocol.errors import SessionError, ToolError
@@ -202,9 +203,9 @@ class _JobLandings:
                 # Git may be in the middle of its work.
                 held = [e for e in changes.entries if e.kind == "git" and not may_ask]
                 changes.entries = [e for e in changes.entries if e.kind != "git" or may_ask]
-                outcome = await self._lander.land(
-                    changes, self._job.capture.text(), may_ask=may_ask
-                )
+                with caused_by(self._job.origin):
+                    output = self._job.capture.text()
+                    outcome = await self._lander.land(changes, output, may_ask=may_ask)
             finally:
                 remove_later(folder)
             self._waiting |= {c.path for e in (*outcome.waiting, *held) for c in e.changes}

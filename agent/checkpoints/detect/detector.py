@@ -139,7 +139,15 @@ class ChangeDetector:
     def starting(self, watch: str, turn: Turn, command: str) -> Generator[None]:
         """Register a watch; the body runs while no other scan can."""
         with self._exclusive() as clock, self._scan(clock) as scan_seq:
-            row = (watch, self.heartbeat.token, *turn, command, scan_seq)
+            row = (
+                watch,
+                self.heartbeat.token,
+                turn.session,
+                turn.token,
+                turn.label,
+                command,
+                scan_seq,
+            )
             self.db.rows("INSERT INTO watches VALUES (?, ?, ?, ?, ?, ?, ?, 1)", *row)
             yield
 

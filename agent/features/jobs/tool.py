@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from ...checkpoints.journal import ORIGIN
 from ...gate.actions import Action, RunCommand, UseTool
 from ...protocol.errors import ToolError
 from ...protocol.messages import Json
@@ -66,7 +67,7 @@ class JobTool(TypedTool[JobArguments]):
         job.is_attended, stale = True, 0
         try:
             if isinstance(call.action, RunCommand) and job.terminal:
-                typed = call.action.command
+                typed, job.origin = call.action.command, ORIGIN.get()
                 job.danger = job.danger or call.terms.danger
                 # Neither the echo nor the prompt that was there is what `until` waits for.
                 stale = f"{job.capture.text(job.read_to)}\n{typed}".count(args.until)

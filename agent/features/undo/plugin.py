@@ -9,7 +9,7 @@ from ...protocol.errors import ToolError
 from ...state.context import SessionContext
 from ...state.local import SessionLocal
 from ...tools.restoring import announce_changes, follow_git, note_head, restore_latest
-from .tool import Undo, note_change
+from .tool import Undo
 
 Action = Literal["undo", "redo", "revert"]
 
@@ -29,7 +29,6 @@ async def activate(plugin: Plugin, redo_command: str = "/redo") -> None:
     plugin.on_session(partial(_clean_up, redo_command))
     plugin.on_session(announce_changes)
     plugin.add_tool(Undo())
-    plugin.after_step(note_change)
     plugin.after_step(announce_changes)
     plugin.on_turn_end(announce_changes)
     plugin.on_prompt(note_head)

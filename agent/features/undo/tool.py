@@ -7,38 +7,11 @@ from ...gate.actions import Action, UseTool, WritePath
 from ...gate.gate import RefusedByUser
 from ...protocol.approvals import Approval
 from ...protocol.errors import ToolError
-from ...protocol.messages import AssistantMessage, ChangedFile, ToolMessage
+from ...protocol.messages import ChangedFile
 from ...protocol.text import counted, listed
 from ...state.context import SessionContext
 from ...system.uncancellable import finish
 from ...tools.tool import Arguments, Call, Result, TypedTool
-
-_SPANS = "undo.spans"
-"""The state key for the stretches of the journal that the model's last steps wrote.
-
-One that it took back has two more numbers: the stretch that did so, which the user may undo.
-"""
-_MOST_SPANS = 10
-
-
-async def note_change(ctx: SessionContext) -> None:
-    """Call after a step. What a sub-agent changed belongs to the step that started it."""
-    for message in reversed(ctx.history.messages if ctx.parent is None else ()):
-        if isinstance(message, AssistantMessage):
-            break
-        if isinstance(message, ToolMessage) and (
-            message.changed or message.name in ("task", "job")
-        ):
-            return await _close_span(ctx)
-    return None
-
-
-async def _close_span(ctx: SessionContext) -> None:
-    """The last number is where the next stretch begins."""
-    *spans, since = ctx.history.get(_SPANS, [0])
-    first, last = await ctx.journal.span_after(since)
-    if last:
-        ctx.history.set(_SPANS, [*[*spans, [first, last]][-_MOST_SPANS:], last])
 
 
 class Undo(TypedTool[Arguments]):
@@ -57,15 +30,8 @@ class Undo(TypedTool[Arguments]):
         return UseTool(self.name, read_only=True)  # the gate judges each file by itself
 
     async def run(self, args: Arguments, call: Call) -> Result:
-        ctx, plan = call.ctx, None
-        await _close_span(ctx)
-        *spans, since = ctx.history.get(_SPANS, [0])
-        at = len(spans)
-        while at and plan is None:  # the user may have undone the newest
-            first, last, *taken_back = spans[at := at - 1]
-            if not (taken_back and await ctx.journal.plan_span(*taken_back)):
-                plan = await ctx.journal.plan_span(first, last)
-        if plan is None:
+        ctx = call.ctx
+        if (plan := await ctx.journal.plan_last_change()) is None:
             raise ToolError("There is no recent change of yours to take back.")
         files = [file for file in plan.files if not (file.locked or file.optional)]
         verdicts = [
@@ -84,10 +50,7 @@ class Undo(TypedTool[Arguments]):
             skip, include = answer.skip_files, answer.include_files
 
         async def apply() -> Result:
-            outcome = await ctx.journal.apply(plan, skip, include, as_change=True)
-            begin, end = await ctx.journal.span_after(since)
-            marked = [[*spans[at][:2], begin, end]] if end else []
-            ctx.history.set(_SPANS, [*spans[:at], *marked, *spans[at + 1 :], end or since])
+            outcome = await ctx.journal.apply(plan, skip, include)
             done = [file for file in plan.files if file.path in outcome.restored]
             changed = tuple(ChangedFile(f.path, *line_counts(f), f.change) for f in done)
             call.so_far.changed = changed

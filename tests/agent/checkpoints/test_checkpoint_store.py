@@ -135,6 +135,14 @@ async def test_a_newer_format_is_refused_by_name(bench):
     assert bench.read("a") == "one"
 
 
+async def test_a_store_of_version_2_is_upgraded_with_its_steps(bench):
+    await bench.write("a", "one")
+    sql(bench, "ALTER TABLE steps DROP COLUMN origin")
+    sql(bench, "PRAGMA user_version = 2")
+    await bench.write("b", "two")
+    assert await bench.journal.changed_paths() == ("a", "b")
+
+
 async def test_damage_is_reported_and_never_restored(bench):
     bench.user("echo old > a")
     await bench.write("a", "new")

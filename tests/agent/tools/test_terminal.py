@@ -95,6 +95,19 @@ async def test_what_a_rehearsed_shell_wrote_is_reviewed_when_it_is_stopped(works
     assert (workspace / "a").read_text() == "hi\n"
 
 
+async def test_what_a_job_writes_unawaited_is_undone_apart_from_a_later_edit(workspace):
+    command = "until [ -e go ]; do sleep 0.02; done; echo x > late"
+    async with agent_in(workspace, "rehearse") as agent:
+        await agent.turn(
+            calls(call("run_shell", command=command, background=True)),
+            calls(call("write_file", path="go", content="x")),
+            calls(call("job", id=1, until="end"), call("write_file", path="last", content="x")),
+            "done",
+        )
+        undone = [(await agent.use("undo")).changed for _ in range(3)]
+    assert [[file.path for file in each] for each in undone] == [["last"], ["go"], ["late"]]
+
+
 async def test_undo_keeps_what_an_awaited_job_wrote_before_the_last_edit(workspace):
     async with agent_in(workspace, "rehearse") as agent:
         await agent.turn(

@@ -1,3 +1,5 @@
+import pytest
+
 from support.kernel import call, calls, running_plugin, until
 from support.sandbox import git, picture, repository, require, write
 from support.team import held, task, team
@@ -153,3 +155,19 @@ async def test_without_a_repository_it_says_so(workspace):
     async with team(workspace) as (agent, _):
         result = await agent.use("task", prompt="one", isolated=True)
     assert result.status == "error" and "needs a git repository" in result.text
+
+
+@pytest.mark.parametrize("isolated", [False, True])
+async def test_the_models_undo_leaves_what_a_background_agent_wrote_meanwhile(workspace, isolated):
+    repository(workspace, {"a.txt": LINES})
+    mine = held("", call("write_file", path="mine", content="x"))
+    async with team(workspace, permission="auto", attended=False) as (agent, scripts):
+        start = calls(task("one", background=True, isolated=isolated))
+        scripts.add("go", start, mine, calls(call("undo")), "Done.", "Done.")
+        scripts.add("one", calls(call("write_file", path="theirs", content="x")), "First.")
+        agent.start()
+        await until((workspace / "theirs").exists)
+        mine.hold.set()
+        await agent.finish()
+        assert scripts.results("go")[2].text == "Took back your change to mine (deleted)."
+    assert (workspace / "theirs").exists()
