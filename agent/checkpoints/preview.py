@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from ..files.notebook import by_source
 from ..files.text import digest
 from ..protocol.approvals import FileDiff
 from ..protocol.errors import ToolError
@@ -155,7 +156,7 @@ def _planned(db: Database, tree: Tree, session: str, work: Work, halt: Halt) -> 
             if move.merged is not None:
                 contents.fresh[move.step.after.content] = move.merged
             notes = [move.problem, *move.notes]
-            file = diffs.show(move.step, contents, notes, locked=bool(move.problem))
+            file = by_source(diffs.show(move.step, contents, notes, locked=bool(move.problem)))
             files.append(replace(file, optional=move.optional and not move.problem))
     if not files:
         # Say so, rather than go on to an older turn that the user did not ask about.

@@ -4,13 +4,15 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
-from ..protocol.approvals import split_lines
+from ..protocol.approvals import FileDiff, split_lines
 from ..protocol.errors import ToolError
 from ..protocol.messages import Json
 from ..protocol.text import counted, one_line, overwritten, plain
+from .alignment import changes
+from .diff import diff_file
 from .edits import adopt_style
 from .text import EMPTY, TextFile
 
@@ -63,24 +65,56 @@ class Notebook(TextFile):
                 found[line] = text.split("\n")
         return found
 
+    @property
+    def sources(self) -> str:
+        """`text` for a diff: without the cells' numbers, which one new cell would all change."""
+        return "".join(f"{self.mark} [{cell.kind}]\n{cell.source}\n" for cell in self.cells)
+
+    def with_sources(self, sources: str, earlier: "Notebook | None") -> bytes:
+        """The file with other `sources`. A cell of `earlier` comes back with its outputs."""
+        wanted, old = list(self._parse(sources)), [cell.source for cell in self.cells]
+        known = {cell.source for cell in earlier.cells} if earlier else ()
+        numbers: list[int] = []
+        done = 0
+        for change in changes(old, [source for _, _, source in wanted]):
+            numbers += range(done + 1, change.old_start + 1)
+            edited, done = iter(range(change.old_start + 1, change.old_end + 1)), change.old_end
+            for _, _, source in wanted[change.new_start : change.new_end]:
+                numbers.append(0 if source in known else next(edited, 0))
+        numbers += range(done + 1, len(old) + 1)
+        cells = [(kind, n, source) for (kind, _, source), n in zip(wanted, numbers, strict=True)]
+        return self._with_cells(cells, earlier)
+
     def encode(self, new_text: str) -> bytes:
         """Only the sources that changed, and the cells that came or went, are written anew."""
-        if new_text == self.text:
-            return self.data
+        return self.data if new_text == self.text else self._with_cells([*self._parse(new_text)])
+
+    def _with_cells(
+        self, wanted: list[tuple[str, int, str]], earlier: "Notebook | None" = None
+    ) -> bytes:
         text, (start, end) = self.file.text, self.span
         if self.cells:
             lead, trail = text[start + 1 : self.cells[0].start], text[self.cells[-1].end : end - 1]
         else:
             lead, trail = "\n  ", "\n "
         gap = text[self.cells[0].end : self.cells[1].start] if self.cells[1:] else f",{lead}"
-        wanted, written = list(self._parse(new_text)), list[str]()
-        for (kind, _, source), old in zip(wanted, self._origins(wanted), strict=True):
-            if old and old.kind == kind:
+        origins, written = self._origins(wanted), list[str]()
+        spare = earlier._cells_apart_from(origins) if earlier else {}
+        for (kind, _, source), old in zip(wanted, origins, strict=True):
+            if not old and (kind, source) in spare:
+                written.append(spare.pop((kind, source)))
+            elif old and old.kind == kind:
                 written.append(self._with_source(old, source))
             else:
                 written.append(self._new_cell(kind, source, old, lead))
         cells = f"[{lead}{gap.join(written)}{trail}]" if written else "[]"
         return self.file.encode(text[:start] + cells + text[end:])
+
+    def _cells_apart_from(self, others: list[_Cell | None]) -> dict[tuple[str, str], str]:
+        """Each one's JSON by its kind and source. No two cells may share an id."""
+        taken = {str(each.value["id"]) for each in others if each and "id" in each.value}
+        free = (each for each in self.cells if str(each.value.get("id")) not in taken)
+        return {(each.kind, each.source): self.file.text[each.start : each.end] for each in free}
 
     def _origins(self, wanted: list[tuple[str, int, str]]) -> list[_Cell | None]:
         """The cell that each one was. Its source tells more than its number: models renumber."""
@@ -181,11 +215,58 @@ def as_cells(path: str | os.PathLike[str], file: TextFile) -> TextFile:
         return file
 
 
+def by_source(diff: FileDiff) -> FileDiff:
+    """A diff of a notebook's JSON as one of its cells' sources. Any other stays as it is."""
+    if not (books := _sides(diff)):
+        return diff
+    old, new = books
+    before, after = (each.sources if each else "" for each in books)
+    note = ""
+    if old and new and before == after:
+        note = "only its outputs or metadata change"
+    elif old and new and _has_other_changes(old, new):
+        note = "its outputs or metadata change too"
+    hunks, note = diff_file("", before, after).hunks, "; ".join(filter(None, [diff.note, note]))
+    return replace(diff, before=before, after=after, hunks=hunks, note=note)
+
+
+def stored_text(diff: FileDiff, shown: str) -> str:
+    """The file's own text, once the new side of `by_source(diff)` has become `shown`."""
+    old, new = _sides(diff) or (None, None)
+    book = new or old
+    return book.with_sources(shown, old).decode(errors="replace") if book else shown
+
+
+def _sides(diff: FileDiff) -> tuple[Notebook | None, Notebook | None] | None:
+    """None unless each side is a sound notebook or nothing, and both mark their cells alike."""
+    if not (is_notebook(diff.path) and diff.hunks):
+        return None
+    try:
+        old, new = (_from_text(text) if text else None for text in (diff.before, diff.after))
+    except BrokenNotebookError:
+        return None
+    return None if old and new and old.mark != new.mark else (old, new)
+
+
+def _has_other_changes(old: Notebook, new: Notebook) -> bool:
+    """Whether more differs than an edit of the sources would explain."""
+
+    def rest(book: Notebook) -> tuple[Json, list[tuple[Any, Any]]]:
+        parts = ((c.value.get("outputs"), c.value.get("metadata")) for c in book.cells)
+        return json.loads(book.file.text) | {"cells": None}, [each for each in parts if any(each)]
+
+    return rest(old) != rest(new)
+
+
+def _from_text(text: str) -> Notebook:
+    return parse(TextFile(text.encode(errors="replace"), text, EMPTY.encoding, EMPTY.bom))
+
+
 def flaw(path: str | os.PathLike[str], text: str) -> str:
     """Why a file that is named like a notebook is none."""
     try:
         if is_notebook(path):
-            parse(TextFile(b"", text, EMPTY.encoding, EMPTY.bom))
+            _from_text(text)
     except BrokenNotebookError as error:
         return str(error)
     return ""
@@ -205,7 +286,7 @@ def given_whole(path: str | os.PathLike[str], text: str, old: TextFile | None) -
                 raise ToolError(f"That is no notebook: {error}. Nothing was written.") from None
     if old or not text.lstrip().startswith("# %% ["):
         return None
-    return parse(TextFile(_BLANK.encode(), _BLANK, EMPTY.encoding, EMPTY.bom))
+    return _from_text(_BLANK)
 
 
 def _cell(number: int, value: Any, start: int, end: int) -> _Cell:

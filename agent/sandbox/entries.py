@@ -14,6 +14,7 @@ from ..checkpoints.reversal import Conflict, merge_bytes
 from ..checkpoints.tree import CACHES, shown_path
 from ..files.diff import diff_file
 from ..files.ignore import IgnoreRules
+from ..files.notebook import by_source, stored_text
 from ..files.text import decode
 from ..protocol.approvals import FileDiff
 from ..protocol.text import counted, one_line
@@ -74,6 +75,9 @@ class Entry:
         return relative(self.path, workspace) + ("/" if self.is_folder else "")
 
     def diff(self, workspace: str) -> FileDiff:
+        return by_source(self._stored_diff(workspace))
+
+    def _stored_diff(self, workspace: str) -> FileDiff:
         old, new = self.staged.base or b"", self.after or b""
         before, after = decode(old), decode(new)
         notes = [self.doubt, self.note]
@@ -94,7 +98,7 @@ class Entry:
         """Land this text in place of the command's, in the same encoding."""
         file = decode(self.after or self.staged.base or b"")
         assert file
-        self.after = self.staged.content = file.encode(text)
+        self.after = self.staged.content = file.encode(stored_text(self._stored_diff(""), text))
         self.is_altered = True
 
 

@@ -4,18 +4,38 @@ import asyncio
 import os
 import stat
 from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from typing import Literal, Protocol
 
 from ...checkpoints.preview import Plan
 from ...checkpoints.tree import shown_path
 from ...files import text as texts
 from ...files.diff import diff_file
+from ...files.notebook import by_source
 from ...protocol.approvals import FileDiff
 from ...protocol.errors import ToolError
 from ...state.context import SessionContext
 from ...system.repository import Repository
 
 Scope = Literal["turn", "session", "branch"]
+
+
+@dataclass(frozen=True, slots=True)
+class _SourceDiff(FileDiff):
+    """A notebook's change by its cells, which remembers the change of its JSON."""
+
+    stored: FileDiff = field(kw_only=True)
+
+
+def as_stored(file: FileDiff) -> FileDiff:
+    """A shown diff in the file's own text, which is what git and a merge need."""
+    return file.stored if isinstance(file, _SourceDiff) else file
+
+
+def _as_shown(file: FileDiff) -> FileDiff:
+    if (shown := by_source(file)) is file:
+        return file
+    return _SourceDiff(*(getattr(shown, each.name) for each in fields(shown)), stored=file)
 
 
 class Changes(Protocol):
@@ -62,7 +82,8 @@ class _AgentChanges:
         return await self._journal.changed_paths(self._whole, uncovered=True)
 
     async def files(self, paths: Sequence[str]) -> tuple[FileDiff, ...]:
-        return await self._journal.changes(self._whole, only=set(paths))
+        found = await self._journal.changes(self._whole, only=set(paths))
+        return await asyncio.to_thread(lambda: tuple(map(_as_shown, found)))
 
     async def plan_take_back(self, file: FileDiff) -> Plan | None:
         if await self.files([file.path]) != (file,):
@@ -134,7 +155,8 @@ class _BranchChanges:
         if before is None or after is None:
             notes.append(f"binary, {len(old or b''):,} → {len(new or b''):,} bytes")
             return FileDiff(path, "", "", (), change, "; ".join(notes))
-        return diff_file(path, before.text, after.text, change=change, note="; ".join(notes))
+        note = "; ".join(notes)
+        return _as_shown(diff_file(path, before.text, after.text, change=change, note=note))
 
     def _on_disk(self, path: str) -> tuple[int, bytes | None]:
         place = self._ctx.workspace / path

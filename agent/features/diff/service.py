@@ -8,6 +8,7 @@ from ...checkpoints.preview import Plan
 from ...files import text as texts
 from ...files.diff import apply_hunks, merge
 from ...files.edits import adopt_style
+from ...files.notebook import stored_text
 from ...files.write import write_if_unchanged
 from ...plugins.service import Service
 from ...protocol.approvals import FileDiff
@@ -15,7 +16,7 @@ from ...protocol.errors import ToolError
 from ...system.uncancellable import finish
 from ...tools.restoring import announce_changes
 from . import commit
-from .changes import Changes, changes_in
+from .changes import Changes, as_stored, changes_in
 
 __all__ = ["Changes", "DiffService"]
 
@@ -79,7 +80,8 @@ class DiffService(Service):
         return await commit.draft_message(self._ctx, files)
 
     async def commit(self, changes: Changes, files: Sequence[FileDiff], message: str) -> str:
-        made = await commit.commit(self._ctx, files, message, whole=changes.scope == "branch")
+        stored = [*map(as_stored, files)]
+        made = await commit.commit(self._ctx, stored, message, whole=changes.scope == "branch")
         told = f"Committed {made}"
         self._ctx.history.note(f"The user committed {made}", shown=told)
         self._ctx.notify(told)
@@ -110,6 +112,8 @@ class DiffService(Service):
 def _merged(file: FileDiff, wanted: str, now: bytes | None, what: str) -> bytes:
     """The file on disk, with the change from what was shown to `wanted`."""
     current = None if now is None else texts.decode(now)
-    if current is None or (text := merge(file.after, wanted, current.text)) is None:
+    if (stored := as_stored(file)) is not file:
+        wanted = stored_text(stored, wanted)
+    if current is None or (text := merge(stored.after, wanted, current.text)) is None:
         raise ToolError(f"Conflict: {what} no longer fits {file.path}, which was left as it is.")
     return current.encode(text)

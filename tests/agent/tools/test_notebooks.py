@@ -3,6 +3,11 @@ import json
 import pytest
 
 from support.kernel import call, calls, running
+from support.sandbox import git, repository, sandboxed, write
+from transom.agent import Slash
+from transom.agent.features.diff.service import DiffService
+from transom.agent.files.diff import diff_file
+from transom.agent.files.notebook import by_source, stored_text
 
 
 def code(source, *outputs):
@@ -137,3 +142,62 @@ async def test_an_empty_file_becomes_a_notebook_and_a_broken_one_is_named(worksp
         broken = await agent.use("write_file", path="b.ipynb", content='{"cells": [')
     assert json.loads(book.read_text())["cells"][0]["source"] == ["x = 1"]
     assert "Jupyter cannot open it, because its JSON is not valid" in broken.text
+
+
+def reworked():
+    """With a new first cell, another title, and without the cell that has outputs."""
+    title, _, last = BOOK["cells"]
+    filler = {**code(["1\n", "2\n", "3\n", "4"]), "id": "filler"}
+    before = {**BOOK, "cells": [title, filler, *BOOK["cells"][1:]]}
+    first = {**code(["import os"]), "id": "first"}
+    return before, {**BOOK, "cells": [first, {**title, "source": "# Thé"}, filler, last]}
+
+
+@pytest.mark.parametrize("scope", ["session", "branch"])
+@pytest.mark.parametrize("form", SAVED)
+async def test_diff_shows_sources_and_takes_back_and_commits_the_json(workspace, form, scope):
+    before, after = reworked()
+    repository(workspace, {"a.ipynb": SAVED[form](before), "next": SAVED[form](after)})
+    async with running(workspace, permission="auto") as agent:
+        await agent.use("run_shell", command="cp next a.ipynb")
+        service = agent.session.service(DiffService)
+        changes = await service.changes(scope)
+        (file,) = await changes.files(["a.ipynb"])
+        assert file.after == (
+            "# %% [code]\nimport os\n# %% [markdown]\n# Thé\n"
+            "# %% [code]\n1\n2\n3\n4\n# %% [code]\n\n"
+        )
+        assert (len(file.hunks), file.note) == (2, "its outputs or metadata change too")
+        agent.submit(Slash("/undo"))
+        assert (await agent.answer(False)).files[0].after == file.before
+        await agent.session.idle()
+        await service.take_back(changes, file, 1)
+        await service.commit(changes, await changes.files(["a.ipynb"]), "Rework")
+    cells = json.loads((workspace / "a.ipynb").read_bytes())["cells"]
+    assert cells == [*after["cells"][:3], *before["cells"][2:]]
+    assert not git(workspace, "status", "--porcelain")
+
+
+async def test_a_deleted_cell_that_review_leaves_out_keeps_its_outputs(workspace):
+    before, after = reworked()
+    write(workspace, {"a.ipynb": SAVED["jupyter"](before), "next": SAVED["jupyter"](after)})
+    async with sandboxed(workspace, "rehearse", permission="ask") as agent:
+        agent.start(calls(call("run_shell", command="cp next a.ipynb")), "done")
+        assert "\nimport os\n" in (await agent.answer(skip_hunks=(1,))).files[0].after
+        await agent.finish()
+    wanted = {**BOOK, "cells": [*after["cells"][:3], *before["cells"][2:]]}
+    assert (workspace / "a.ipynb").read_text() == SAVED["jupyter"](wanted)
+
+
+def test_a_cell_that_is_edited_in_a_diff_keeps_its_outputs():
+    before, after = reworked()
+    diff = diff_file("a.ipynb", json.dumps(after), json.dumps(before))
+    edited = json.loads(stored_text(diff, by_source(diff).after.replace("0.7", "7")))
+    before["cells"][2] = {**before["cells"][2], "source": ['rate = "7"\n', "print(rate)"]}
+    assert edited == before
+
+
+def test_a_notebook_that_was_only_run_is_one_line_of_a_diff():
+    cleared = {**BOOK, "cells": [*BOOK["cells"][:2], code([])]}
+    shown = by_source(diff_file("a.ipynb", json.dumps(cleared), json.dumps(BOOK)))
+    assert (shown.hunks, shown.note) == ((), "only its outputs or metadata change")
