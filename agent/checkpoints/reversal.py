@@ -3,6 +3,7 @@
 import json
 
 from ..files.diff import merge
+from ..files.notebook import merge_cells
 from ..files.text import decode, digest
 from . import bulk
 from .database import Database
@@ -75,6 +76,8 @@ def merge_bytes(base: bytes, ours: bytes, theirs: bytes) -> bytes:
     texts = [text for data in versions if (text := decode(data))]
     if len(texts) < len(versions):
         raise Conflict("this binary file was changed since")
+    if (merged := merge_cells(*(text.text for text in texts))) is not None:
+        return texts[1].encode(merged)
     if not any(b"\0" in data for data in versions):
         # Latin-1 merges the bytes themselves, so a wrong guess at the encoding changes none.
         merged = merge(*(data.decode("latin-1") for data in versions))

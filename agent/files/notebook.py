@@ -12,7 +12,7 @@ from ..protocol.errors import ToolError
 from ..protocol.messages import Json
 from ..protocol.text import counted, one_line, overwritten, plain
 from .alignment import changes
-from .diff import diff_file
+from .diff import diff_file, merge
 from .edits import adopt_style
 from .text import EMPTY, TextFile
 
@@ -92,12 +92,6 @@ class Notebook(TextFile):
     def _with_cells(
         self, wanted: list[tuple[str, int, str]], earlier: "Notebook | None" = None
     ) -> bytes:
-        text, (start, end) = self.file.text, self.span
-        if self.cells:
-            lead, trail = text[start + 1 : self.cells[0].start], text[self.cells[-1].end : end - 1]
-        else:
-            lead, trail = "\n  ", "\n "
-        gap = text[self.cells[0].end : self.cells[1].start] if self.cells[1:] else f",{lead}"
         origins, written = self._origins(wanted), list[str]()
         spare = earlier._cells_apart_from(origins) if earlier else {}
         for (kind, _, source), old in zip(wanted, origins, strict=True):
@@ -106,9 +100,24 @@ class Notebook(TextFile):
             elif old and old.kind == kind:
                 written.append(self._with_source(old, source))
             else:
-                written.append(self._new_cell(kind, source, old, lead))
-        cells = f"[{lead}{gap.join(written)}{trail}]" if written else "[]"
-        return self.file.encode(text[:start] + cells + text[end:])
+                written.append(self._new_cell(kind, source, old, self._spacing()[0]))
+        text, (start, end) = self.file.text, self.span
+        return self.file.encode(text[:start] + self.listed(written) + text[end:])
+
+    def listed(self, cells: list[str]) -> str:
+        """Cells, each as JSON, in a list that is spaced as this notebook's is."""
+        lead, gap, trail = self._spacing()
+        return f"[{lead}{gap.join(cells)}{trail}]" if cells else "[]"
+
+    def _spacing(self) -> tuple[str, str, str]:
+        """What stands before, between and after the cells."""
+        text, (start, end) = self.file.text, self.span
+        if self.cells:
+            lead, trail = text[start + 1 : self.cells[0].start], text[self.cells[-1].end : end - 1]
+        else:
+            lead, trail = "\n  ", "\n "
+        gap = text[self.cells[0].end : self.cells[1].start] if self.cells[1:] else f",{lead}"
+        return lead, gap, trail
 
     def _cells_apart_from(self, others: list[_Cell | None]) -> dict[tuple[str, str], str]:
         """Each one's JSON by its kind and source. No two cells may share an id."""
@@ -235,6 +244,28 @@ def stored_text(diff: FileDiff, shown: str) -> str:
     old, new = _sides(diff) or (None, None)
     book = new or old
     return book.with_sources(shown, old).decode(errors="replace") if book else shown
+
+
+def merge_cells(base: str, ours: str, theirs: str) -> str | None:
+    """None unless they are notebooks, and no cell has changed on both sides.
+
+    The cells' JSON has so many lines in common that a merge by line pairs the wrong ones.
+    """
+    try:
+        books = [_from_text(text) for text in (base, ours, theirs) if '"nbformat"' in text]
+    except BrokenNotebookError:
+        return None
+    if len(books) < 3:
+        return None
+
+    def line_per_cell(book: Notebook) -> str:
+        return "".join(json.dumps(book.file.text[c.start : c.end]) + "\n" for c in book.cells)
+
+    cells = merge(*map(line_per_cell, books))
+    rest = merge(*(f"{b.file.text[: b.span[0]]}\0{b.file.text[b.span[1] :]}" for b in books))
+    if cells is None or rest is None or rest.count("\0") != 1:
+        return None
+    return rest.replace("\0", books[1].listed([*map(json.loads, cells.splitlines())]))
 
 
 def _sides(diff: FileDiff) -> tuple[Notebook | None, Notebook | None] | None:

@@ -5,6 +5,7 @@ import pytest
 from support.kernel import call, calls, running
 from support.sandbox import git, repository, sandboxed, write
 from transom.agent import Slash
+from transom.agent.checkpoints.reversal import merge_bytes
 from transom.agent.features.diff.service import DiffService
 from transom.agent.files.diff import diff_file
 from transom.agent.files.notebook import by_source, stored_text
@@ -201,3 +202,12 @@ def test_a_notebook_that_was_only_run_is_one_line_of_a_diff():
     cleared = {**BOOK, "cells": [*BOOK["cells"][:2], code([])]}
     shown = by_source(diff_file("a.ipynb", json.dumps(cleared), json.dumps(BOOK)))
     assert (shown.hunks, shown.note) == ((), "only its outputs or metadata change")
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_two_sides_changes_to_other_cells_merge(form):
+    base, theirs = reworked()
+    added = {**code(["mine"]), "id": "mine"}
+    ours, both = ({**each, "cells": [*each["cells"], added]} for each in (base, theirs))
+    merged = merge_bytes(*(SAVED[form](each).encode() for each in (base, ours, theirs)))
+    assert merged == SAVED[form](both).encode()
