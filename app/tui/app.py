@@ -13,6 +13,7 @@ from textual.binding import Binding, BindingType
 from textual.worker import Worker
 
 from ...agent.protocol.errors import SettingsError
+from ...agent.protocol.text import plain
 from ...widgets.messages import CommandRequested, CopyRequested, EditorRequested
 from ..launch import settings_from
 from .base_app import BaseApp
@@ -74,7 +75,7 @@ class TransomApp(BaseApp, inherit_bindings=False):
         await self.close_clients()
 
     async def close_clients(self) -> None:
-        self.stopped = self.stopped or {each: each.running for each in self.sessions}
+        self.stopped = self.stopped or {each: each.work for each in self.sessions}
         await asyncio.gather(*(each.client.close() for each in self.sessions), *self._ending)
 
     async def add_session(self, client: SessionClient) -> OpenSession:
@@ -106,12 +107,17 @@ class TransomApp(BaseApp, inherit_bindings=False):
         self._relays.pop(opened).cancel()
         del self._mains[opened]
         self.remove_mode(opened.mode)
-        self._ending.add(closing := asyncio.create_task(opened.client.close()))
+        self._ending.add(closing := asyncio.create_task(self._close_client(opened.client)))
         closing.add_done_callback(self._ending.discard)
         if (session := opened.client.session) and session.stored:
             self.main.tell(
                 f"Closed {opened.label}. `transom --resume {session.id}` goes on with it."
             )
+
+    async def _close_client(self, client: SessionClient) -> None:
+        await client.close()
+        for text in client.last_words if self.is_running else ():
+            self.main.tell(text, "warning")
 
     def _add_mode(self, opened: OpenSession) -> None:
         def build() -> MainScreen:
@@ -194,11 +200,13 @@ def run_interactive(options: Namespace) -> int:
     # Keys are read in a thread, which must not wait long for one that is busy drawing.
     sys.setswitchinterval(0.001)
     app = asyncio.run(_run(SessionClient(options)))
-    for opened, running in app.stopped.items():
+    for opened, work in app.stopped.items():
         session, which = opened.client.session, f"session {opened.label}"
         which = which if app.sessions[1:] else "this session"
-        if running:
-            print(f"Stopped in {which}: {running}")
+        if work:
+            print(f"Stopped in {which}: {work}")
+        for text in opened.client.last_words:
+            print(plain(text))
         if session and opened.client.options.demo:
             print(f"The demo's project is in {session.settings.workspace}")
         elif session and session.stored:

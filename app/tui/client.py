@@ -63,6 +63,8 @@ class SessionClient:
         self._queued: list[Command] = []
         self._carried: list[Notice] = []
         """Said by a session as it closed, and shown once the next one is."""
+        self.last_words: list[str] = []
+        """What the session warned of as it was closed, when no screen was left to show it."""
         self._owned = AsyncExitStack()
         self._next: tuple[Namespace, Launch] | None = None
 
@@ -108,7 +110,12 @@ class SessionClient:
 
     async def close(self) -> None:
         self._ready.clear()
+        stream = self.session.events() if self.session else None
         await self._owned.aclose()
+        if stream:
+            stream.close()
+            notices = [each async for each in stream if isinstance(each, Notice)]
+            self.last_words += (each.text for each in notices if each.level != "info")
 
     async def _relay(self, session: "Session", listener: Listener) -> "Session | None":
         """Until the session closes; gives the one that follows it in this runtime, if any."""

@@ -45,12 +45,16 @@ class OpenSession:
         return self._step or self._prompt
 
     @property
+    def work(self) -> str:
+        """What it is busy with; empty if nothing."""
+        session = self.client.session
+        return self.task or "a command" if session and session.busy else ""
+
+    @property
     def running(self) -> str:
         """What closing it would stop; empty if nothing."""
-        if not (session := self.client.session):
-            return ""
-        work = [self.task or "a command"] * session.busy
-        return one_line("; ".join([*work, *session.running_jobs]))
+        jobs = self.client.session.running_jobs if self.client.session else ()
+        return one_line("; ".join(filter(None, [self.work, *jobs])))
 
     def take(self, event: events.Event) -> bool:
         """Whether the event changed anything that is shown of the session."""

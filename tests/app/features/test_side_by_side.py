@@ -5,6 +5,7 @@ from support.team import Scripts, held, task
 from support.terminal import Terminal
 from support.worktrees import opened as made
 from transom.agent.system.lock import locked
+from transom.agent.system.project import linked_worktrees
 from transom.agent.testing import ScriptedServer
 
 
@@ -107,3 +108,19 @@ def test_quitting_names_what_runs_and_how_to_resume_each(workspace):
     said = terminal.raw.decode().rpartition("\x1b[?1049l")[2]
     assert "Stopped in session 2 fix: mend the total" in said
     assert said.count("transom --resume") == 2
+
+
+def test_quitting_names_the_copy_that_a_stopped_sub_agent_leaves(workspace):
+    repository(workspace, {"a.txt": "a\n"})
+    write, slow = call("write_file", path="new", content="x"), held("Thinking it over")
+    steps = calls(task("one", isolated=True)), calls(write), slow
+    with ScriptedServer(*steps) as server, Terminal(workspace, server=server) as terminal:
+        terminal.wait("test-model")
+        terminal.send("go\r")
+        terminal.wait(lambda: len(server.requests) == 3)
+        terminal.send("\x11")
+        assert terminal.exit_status() == 0
+        slow.hold.set()
+    (copy,) = linked_worktrees(workspace)
+    assert (copy / "new").read_text() == "x"
+    assert f"/land {copy.name} reviews it" in terminal.raw.decode().rpartition("\x1b[?1049l")[2]
