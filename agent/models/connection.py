@@ -130,9 +130,7 @@ class Connection:
 
     @contextmanager
     def _failures(self) -> Generator[None]:
-        import httpx2
-
-        from ..system.http_client import EnvironmentFailure
+        from ..system.http_client import BREAKS, EnvironmentFailure
 
         try:
             yield
@@ -146,9 +144,7 @@ class Connection:
             if isinstance(cause, EnvironmentFailure):
                 problem = f"Cannot connect to the model server at {self.endpoint.shown_url}"
                 raise BadEnvironment(problem, str(cause), retry=cause.may_pass) from None
-            if isinstance(cause, httpx2.RemoteProtocolError | httpx2.ReadError | httpx2.WriteError):
-                if self.endpoint.base_url.startswith("http:"):
-                    self.is_reused = False  # it may be llama.cpp under another name
+            if isinstance(cause, BREAKS):
                 raise ModelError(*failures.CUT_OFF, retry=True) from None
             raise failures.unreachable(self.endpoint.shown_url, str(cause)) from None
 
@@ -176,7 +172,7 @@ class Connection:
             "max_retries": 0,
             "timeout": sdk.Timeout(None, connect=_CONNECT_SECONDS),
             "default_headers": self._headers(key or "none", sdk.Omit()),
-            "http_client": http_client(),
+            "http_client": http_client(resends=True),
         }
         if anthropic:
             return sdk.AsyncAnthropic(**options, open_telemetry=False)

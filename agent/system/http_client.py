@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import ssl
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,9 @@ from .hosts import Proxy, proxy_for
 
 # Another kind of server at a SOCKS proxy's address would wait for the rest of the greeting.
 _GREETING_SECONDS = 15
+_STALE_SECONDS = 2
+"""A connection that breaks later than this was not yet closed when the request went out."""
+BREAKS = (httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError)
 # A router drops a connection that stays silent, as one does while a model thinks.
 _KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
     (socket.IPPROTO_TCP, getattr(socket, name), 60)
@@ -30,9 +34,10 @@ class EnvironmentFailure(httpx2.ProxyError):
         self.may_pass = may_pass
 
 
-def http_client(**options: Any) -> httpx2.AsyncClient:
+def http_client(*, resends: bool = False, **options: Any) -> httpx2.AsyncClient:
     """`options` are those of `httpx2.AsyncClient`. Its requests can raise `EnvironmentFailure`."""
-    return httpx2.AsyncClient(transport=Transport(), trust_env=False, **options)
+    transport = _ResendingTransport() if resends else Transport()
+    return httpx2.AsyncClient(transport=transport, trust_env=False, **options)
 
 
 class Transport(httpx2.AsyncBaseTransport):
@@ -60,6 +65,26 @@ class Transport(httpx2.AsyncBaseTransport):
             await self._pools.popitem()[1].aclose()
 
 
+class _ResendingTransport(Transport):
+    """Sends a request again if it met a kept connection that the server was just closing."""
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        is_new = False
+
+        async def notice_connecting(event: str, _: object) -> None:
+            nonlocal is_new
+            is_new |= "connect_tcp" in event
+
+        request.extensions["trace"] = notice_connecting
+        while True:  # each failure takes one connection out of the pool
+            began = time.monotonic()
+            try:
+                return await super().handle_async_request(request)
+            except BREAKS:
+                if is_new or time.monotonic() - began > _STALE_SECONDS:
+                    raise
+
+
 def cause_of(error: BaseException | None, kind: type[Exception]) -> Exception | None:
     while error and not isinstance(error, kind):
         error = error.__cause__ or error.__context__
@@ -78,7 +103,9 @@ def _pool(proxy: Proxy | None, is_secure: bool) -> httpx2.AsyncHTTPTransport:
 async def _send_through(
     proxy: Proxy, pool: httpx2.AsyncHTTPTransport, request: httpx2.Request
 ) -> httpx2.Response:
-    async def time_greeting(event: str, _: object) -> None:
+    async def time_greeting(event: str, details: object) -> None:
+        if trace := request.extensions.get("trace"):
+            await trace(event, details)
         if "setup_socks5" in event and not clock.expired():
             end = asyncio.get_running_loop().time() + _GREETING_SECONDS
             clock.reschedule(end if event.endswith(".started") else None)

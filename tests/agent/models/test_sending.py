@@ -2,12 +2,14 @@
 
 import json
 from datetime import date
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
 
-from support.models import served
+from support.models import chunks, served
 from transom.agent.models.protocols.encoding import BodyEncoder
+from transom.agent.testing import Raw
 
 
 def test_a_body_is_encoded_as_if_from_nothing_however_its_history_changes():
@@ -31,3 +33,30 @@ async def test_a_plain_connection_is_kept_unless_the_server_would_drop_it(
         await t.turn("Two.")
 
     assert [each["connection"] for each in t.model.headers] == ["close", then]
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+async def test_only_a_request_that_met_a_closing_connection_is_sent_again(
+    workspace, monkeypatch, is_kept
+):
+    dropped = []
+    answer = BaseHTTPRequestHandler.handle_one_request
+
+    def handle(http):
+        """One answer on each connection, which stays open until the next request comes."""
+        if is_kept:
+            answer(http)
+            dropped.append(http.headers["Connection"] != "close" and http.rfile.read(4))
+        else:
+            dropped.append(http.rfile.read(4))
+
+    monkeypatch.setattr(BaseHTTPRequestHandler, "handle", handle)
+    body = chunks({"content": "Fine."}).body
+    step = Raw(body, headers={"Content-Length": str(len(body)), "Connection": "keep-alive"})
+    monkeypatch.setattr(BaseHTTPRequestHandler, "protocol_version", "HTTP/1.1")
+    async with served(workspace, "chat", *[step] * 4, retries=0, context_window=99_000) as t:
+        ends = [(await t.turn()).status for _ in range(4)]
+        drops = dropped.count(b"POST")
+
+    expected = (["done"] * 4, 4, 2) if is_kept else (["failed"] * 4, 0, 4)
+    assert (ends, len(t.model.requests), drops) == expected
