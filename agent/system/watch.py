@@ -158,6 +158,7 @@ class _Inotify:
         for event in self._source.read(timeout=0):
             if event.wd < 0:  # the queue overflowed
                 for watcher in {each for users in self._watches.values() for each, _ in users}:
+                    watcher.lost = True
                     watcher.tell_anything()
             for watcher, folder in self._watches.get(event.wd, ()):
                 path = os.path.join(folder, event.name) if event.name else folder

@@ -119,7 +119,8 @@ class SessionPresenter:
             screen.action_command("resume")
         elif client.options.subcommand == "setup" or runtime.provider() is None:
             asked, client.options.subcommand = client.options.subcommand, None
-            if asked or screen.composer.is_empty:  # else it would take the keys from a draft
+            is_typing = not screen.composer.is_empty or (await client.ready()).busy
+            if asked or not is_typing:  # else it would take the keys from a draft
                 await screen.commands["setup"].run(screen, "")
             if client.runtime is runtime and runtime.provider() is None:
                 screen.conversation.add_markdown(_NO_MODEL)

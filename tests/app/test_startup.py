@@ -1,9 +1,10 @@
 import json
+import os
 import subprocess
 import sys
 import termios
 
-from support.terminal import Terminal, transom
+from support.terminal import TRANSOM, Terminal, environment, transom
 from transom.agent.testing import ScriptedServer
 
 FIRST_PAINT = """
@@ -123,3 +124,24 @@ def test_a_start_that_fails_gives_the_terminal_back(workspace, monkeypatch):
         (workspace / "go").touch()
         assert terminal.exit_status() == 1 and is_cooked(terminal)
     assert b"ZeroDivisionError" in terminal.raw.partition(b"\x1b[?1049l")[2]
+
+
+def typed_early(workspace, terminal, keys, shown):
+    terminal.send(keys)
+    terminal.wait(shown)
+    (workspace / "go~").write_text("on")
+    (workspace / "go~").rename(workspace / "go")
+
+
+def test_a_prompt_entered_early_without_a_model_comes_back(workspace, monkeypatch):
+    with held_before_textual(workspace, monkeypatch, None) as terminal:
+        typed_early(workspace, terminal, "hello\r", "hello⏎")
+        terminal.wait(lambda: "/setup chooses" in terminal.text and "> hello" in terminal.text)
+        assert "still running" not in terminal.text
+
+
+def test_output_that_cannot_be_written_is_a_failure(workspace):
+    env = environment(PYTHONUNBUFFERED="")
+    with open(os.devnull) as unwritable:
+        done = subprocess.run([*TRANSOM, "sessions"], cwd=workspace, env=env, stdout=unwritable)
+    assert done.returncode == 1
