@@ -180,18 +180,18 @@ def _assemble(
     claude = ClaudeLayers(workspace, earlier, rereads=known is None)
     project: list[Json] = claude.of_user()
     withheld: dict[Path, list[str]] = {}
-    outer = superproject_folders(workspace)
-    for folder, source in _config_sources(home, (*outer, *project_folders(workspace))):
-        state_in = None if folder in outer else home
-        project += claude.of_project(folder, source, state_in, trusted=bool(chosen.get("trust")))
+    trusts_all = bool(chosen.get("trust"))
+    for folder, source, only_restricts in _config_sources(home, workspace, trusts_all):
+        state_in = None if only_restricts else home
+        project += claude.of_project(folder, source, state_in, trusted=trusts_all)
         own_files.append(file := config_in(source))
         if absolute(file) in (absolute(user_file), config):
             continue
         own = layer_of(file, exists=os.path.isfile(file))
         own.pop("workspace", None)
-        if folder in outer:
+        if only_restricts:
             own = _restrictions(own.get("rules", {}))
-        elif own and not (chosen.get("trust") or WorkspaceState(home, source).trusted):
+        elif own and not (trusts_all or WorkspaceState(home, source).trusted):
             level = _merged([below, *project]).get("permission", "ask")
             own = _harmless_part(own, level, withheld.setdefault(file, []))
         project.append(
@@ -209,15 +209,24 @@ def _assemble(
     )
 
 
-def _config_sources(home: Path, folders: tuple[Path, ...]) -> Iterator[tuple[Path, Path]]:
-    """Each folder, with where its settings are read.
+def _config_sources(
+    home: Path, workspace: Path, trusts_all: bool
+) -> Iterator[tuple[Path, Path, bool]]:
+    """Each folder, where its settings are read, and whether only their restrictions count.
 
-    A linked worktree has those of the main checkout, and then any that its branch brings.
+    A linked worktree has those of the main checkout, and then any that its branch brings. If it is
+    trusted and the checkout is not, it runs on its own files.
     """
-    for folder in folders:
-        yield folder, (original := in_main_checkout(folder))
-        if original != folder and WorkspaceState(home, folder).has_own_setup():
-            yield folder, folder
+    outer = superproject_folders(workspace)
+    for folder in (*outer, *project_folders(workspace)):
+        if (original := in_main_checkout(folder)) == folder:
+            yield folder, folder, folder in outer
+            continue
+        state = WorkspaceState(home, folder)
+        is_trusted_alone = not (trusts_all or state.project.trusted) and bool(state.trusted)
+        yield folder, original, folder in outer or is_trusted_alone
+        if is_trusted_alone or state.has_own_setup():
+            yield folder, folder, folder in outer
 
 
 def _as_in_main_checkout(layer: Json, folder: Path) -> Json:

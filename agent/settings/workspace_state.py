@@ -9,15 +9,21 @@ import json
 import os
 import re
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
 from ..protocol.errors import SettingsError
 from ..protocol.messages import Json
 from ..system.identity import born_at, identity_of, is_held
-from ..system.project import in_main_checkout, linked_worktrees, main_checkout, project_root
+from ..system.project import (
+    in_main_checkout,
+    linked_worktrees,
+    main_checkout,
+    project_folders,
+    project_root,
+)
 from .home import changing, read_state, write_state
 
 _VERSION = 1
@@ -157,6 +163,17 @@ class WorkspaceState:
                 f"{self._workspace} was moved or replaced, and {self.folder.parent} cannot be "
                 f"brought up to date: {error.strerror}."
             ) from error
+
+
+@contextmanager
+def keeping_trust(home: Path, changed: Path) -> Generator[None]:
+    """Around the user's own change to set-up, which a trusted worktree need not ask about."""
+    linked = (each for each in project_folders(changed.parent) if in_main_checkout(each) != each)
+    trusted = [state for each in linked if (state := WorkspaceState(home, each)).trusted]
+    yield
+    for state in trusted:
+        if state.trusted is None:
+            state.update(trusted=True)
 
 
 def forget_place(home: Path, workspace: Path) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...protocol.errors import ToolError, TransomError
 from ...protocol.text import counted, one_line, slug
+from ...settings.workspace_state import keeping_trust
 from ...state.context import SessionContext
 from .document import CASES
 from .library import Skill
@@ -88,7 +89,8 @@ def _add_case(ctx: SessionContext, skill: Skill, should_trigger: bool) -> str:
     files = SkillFiles(Path(skill.path), ctx.settings.home, bundled=skill.source == "bundled")
     copy = " That is now your own copy of the bundled skill." if files.is_bundled else ""
     files.copy_if_bundled()
-    is_new = cases.add(files.folder, cases.Case(query, should_trigger))
+    with keeping_trust(ctx.settings.home, files.folder):
+        is_new = cases.add(files.folder, cases.Case(query, should_trigger))
     case = f"“{one_line(query, 60)}” should {'' if should_trigger else 'not '}open {skill.name}"
     where = ctx.shown(files.folder / CASES)
     return f"{'Added to' if is_new else 'Already in'} {where}: {case}.{copy}"

@@ -71,7 +71,8 @@ async def draft(
         name = next(each for each in names if each not in taken and not (shelf / each).exists())
     files = {CASES: cases.as_text(found.cases), FILE: _skill_text(name, found.document)}
     folder = install.new_folder(ctx.settings, name, for_user=for_user)
-    return await asyncio.to_thread(install.write_files, folder, files), len(found.cases)
+    path = await asyncio.to_thread(install.write_files, ctx.settings.home, folder, files)
+    return path, len(found.cases)
 
 
 async def _ask(ctx: SessionContext, name: str) -> Draft:

@@ -9,6 +9,7 @@ from ...files.text import EMPTY, TextFile, digest, load
 from ...files.write import write_bytes
 from ...protocol.text import with_lf
 from ...settings.home import read_state, write_state
+from ...settings.workspace_state import keeping_trust
 from ...system.lock import editing
 from . import cases, code
 from .document import CASES, Document, Problem, parse_skill
@@ -46,7 +47,7 @@ class Buffer:
         file = self._on_disk() or self._file or EMPTY
         data = file.encode(adopt_endings(file.text, self.text, "\n"))
         self._skill.copy_if_bundled()
-        with editing(path := self._skill.folder / self.name):
+        with editing(path := self._skill.folder / self.name), keeping_trust(self._skill.home, path):
             write_bytes(path, data, self.name)
         self.reload()
 

@@ -8,7 +8,7 @@ from ...files.write import write_bytes
 from ...protocol.errors import SettingsError
 from ...protocol.text import one_line, slug
 from ...settings.schema import Settings
-from ...settings.workspace_state import WorkspaceState
+from ...settings.workspace_state import WorkspaceState, keeping_trust
 from . import code
 from .document import FILE, NAME_RULE, is_valid_name
 from .library import Skill
@@ -52,17 +52,18 @@ def new_folder(settings: Settings, name: str, *, for_user: bool) -> Path:
     return folder
 
 
-def write_files(folder: Path, files: dict[str, str]) -> Path:
+def write_files(home: Path, folder: Path, files: dict[str, str]) -> Path:
     """Gives its `SKILL.md`, which should come last, so that the skill appears whole."""
-    for name, text in files.items():
-        write_bytes(folder / name, text.encode())
+    with keeping_trust(home, folder):
+        for name, text in files.items():
+            write_bytes(folder / name, text.encode())
     return folder / FILE
 
 
 def create(settings: Settings, name: str, *, tools: bool, for_user: bool) -> Path:
     files = {code.FILE: TOOLS_TEMPLATE} if tools else {}
     files[FILE] = _SKILL_TEMPLATE.format(name=name)
-    return write_files(new_folder(settings, name, for_user=for_user), files)
+    return write_files(settings.home, new_folder(settings, name, for_user=for_user), files)
 
 
 def describe(skill: Skill) -> str:

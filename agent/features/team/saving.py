@@ -13,6 +13,7 @@ from ...protocol.messages import Json
 from ...protocol.text import did_you_mean
 from ...settings.home import changing, replace_file
 from ...settings.schema import Settings
+from ...settings.workspace_state import keeping_trust
 from ...state.context import SessionContext
 from . import tree
 from .folders import home_folder, workspace_folder
@@ -66,7 +67,7 @@ def save(team: Team, ctx: SessionContext, changes: dict[str, Json]) -> list[Path
             # A fault between agents that exist begins with a name, whose case must stay.
             raise Refusal("delegates", f"{fault if link[1] in after else _capitalised(fault)}.")
     for path, (read, data) in files.items():
-        with changing(path):
+        with changing(path), keeping_trust(ctx.settings.home, path):
             if (texts.load(path, str(path)) or texts.EMPTY).data != read:
                 raise Refusal("", f"{path} was changed by someone else just now; try again.")
             replace_file(path, data)

@@ -12,6 +12,7 @@ from transom.agent.features.skills import usage
 from transom.agent.features.skills.library import Library
 from transom.agent.features.team.folders import shelves, untrusted_profiles
 from transom.agent.settings.learned import learning_folders
+from transom.agent.settings.load import origin_of
 from transom.agent.settings.portable import plugin_folders
 from transom.agent.settings.workspace_state import WorkspaceState
 
@@ -98,3 +99,24 @@ def test_a_worktree_keeps_what_it_had_learned_by_itself(workspace, home, tmp_pat
     for keeper in (workspace, tree):
         write(folder := WorkspaceState(home, keeper).folder / "learning", {"ledger.json": "{}"})
         assert learning_folders(load_settings(workspace=tree))["workspace"] == folder
+
+
+def test_a_worktree_that_0_1_trusted_by_itself_keeps_its_hooks(workspace, home, tmp_path):
+    repository(workspace, {".transom/config.yaml": "hooks: {before_tool: [{run: guard}]}"})
+    git(workspace, "worktree", "add", "-q", str(tree := tmp_path.resolve() / "by-hand"))
+    write(workspace, {".transom/config.yaml": "hooks: {before_tool: [{run: never-trusted}]}"})
+    saved = {"version": 1, "trusted": True, "rules": {"deny": ["read(a)"]}}
+    write(WorkspaceState(home, tree).folder, {"state.json": json.dumps(saved)})
+    settings = load_settings(workspace=tree)
+    assert [each.run for each in settings.hooks.before_tool] == ["guard"]
+    assert settings.rules.deny == ("read(a)",) and not origin_of(settings).withheld
+
+
+@pytest.mark.parametrize("trusted", [True, None])
+async def test_the_users_new_skill_leaves_trust_as_it_was(workspace, home, trusted):
+    repository(workspace, {"a.txt": "a\n"})
+    WorkspaceState(home, workspace).update(trusted=trusted)
+    async with in_worktree(workspace, attended=False) as (agent, tree):
+        await agent.slash("/skills new mine")
+    assert WorkspaceState(home, tree).trusted is trusted
+    assert in_use(tree) == (["mine"] if trusted else [])
