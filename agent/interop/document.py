@@ -1,6 +1,7 @@
 """A JSON file of another agent's, and remarks on the parts of it that do not carry over."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -55,6 +56,10 @@ class Document:
     @cached_property
     def _text(self) -> str:
         return read_text(self.path)
+
+
+def not_used(file: object, fields: Iterable[str]) -> Remark:
+    return Remark(f"Not used: {', '.join(map(quoted, fields))}.", str(file))
 
 
 def as_list(value: Any) -> list[Any]:

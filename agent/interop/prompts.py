@@ -9,6 +9,8 @@ INLINE_COMMAND = r"(?<!\S)!`([^`\n]+)`|(?ms:^```!\n(.*?)\n```$)"
 # A price such as $1.50 or $100 is no argument.
 _ARGUMENT = r"(\\?)\$(?:ARGUMENTS(?:\[(\d{1,4})\])?|(\d)(?![.,]?\d))"
 _VARIABLE = r"\$(?:\{(CLAUDE_\w+)\}|(CLAUDE_\w+))"
+_FENCED = r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)"
+LEFT_TO_MODEL = "run this yourself first"
 _OWN_NUMBERS = r"\b(?:awk\b[^'\n]{0,80}'[^']{0,2000}'|(?:dirname|basename) \"?\$0)"
 
 
@@ -16,7 +18,7 @@ class Arguments:
     """The text that was typed after a command, for the placeholders in its body."""
 
     def __init__(self, body: str, typed: str, *, numbered: bool = True) -> None:
-        """Without `numbered`, `$1` is left alone: in a skill it is mostly a code sample's."""
+        """Without `numbered`, `$1` is left alone."""
         self._typed, self._numbered = typed, numbered
         try:
             self._words = shlex.split(typed)
@@ -46,6 +48,17 @@ class Arguments:
             return found[0]
         self.are_used = True
         return self._typed if at is None else "".join(self._words[at : at + 1])
+
+
+def numbers_its_arguments(body: str) -> bool:
+    """In a skill, a `$1` that stands only in code blocks is a code sample's."""
+    prose = re.sub(_OWN_NUMBERS, "", re.sub(_FENCED, "", body))
+    return any(each[3] and not each[1] for each in re.finditer(_ARGUMENT, prose))
+
+
+def with_commands_left(body: str) -> str:
+    """Asks the model to run the commands whose output Claude Code would have put in."""
+    return re.sub(INLINE_COMMAND, lambda found: f"`{found[1] or found[2]}` ({LEFT_TO_MODEL})", body)
 
 
 def with_variables(text: str, variables: Mapping[str, str]) -> str:

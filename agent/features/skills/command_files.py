@@ -4,7 +4,7 @@ import re
 
 from ...gate.actions import RunCommand
 from ...gate.gate import Refused
-from ...interop.prompts import INLINE_COMMAND, Arguments, with_variables
+from ...interop.prompts import INLINE_COMMAND, LEFT_TO_MODEL, Arguments, with_variables
 from ...state.context import SessionContext
 from ...tools.placing import placed
 from ...tools.user_command import run_user_command
@@ -25,7 +25,7 @@ async def prompt_of(ctx: SessionContext, command: Skill, typed: str) -> str:
         filled = arguments.fill(written)
         is_safe = filled == written or _PLAIN_WORDS.fullmatch(typed)
         ran = is_safe and await _run(ctx, command, filled)
-        parts.append(f"`{filled}` ({'its output is above' if ran else 'run this yourself first'})")
+        parts.append(f"`{filled}` ({'its output is above' if ran else LEFT_TO_MODEL})")
         parts.append(arguments.fill(with_variables(after, known)))
     return "".join([*parts, "" if arguments.are_used else f"\n\n{typed}"]).strip()
 

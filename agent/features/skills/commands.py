@@ -22,7 +22,7 @@ from ...state.context import SessionContext
 from ...tools.arguments import json_object
 from ...tools.tool import Result
 from . import authoring, install, prompt
-from .disclosure import Disclosure
+from .disclosure import Disclosure, name_unused
 from .library import Catalogue, Skill
 from .manager import SkillManager
 
@@ -109,7 +109,8 @@ class Commands:
         catalogue = await self._manager.refresh()
         from .command_files import prompt_of
 
-        text = await prompt_of(ctx, _usable(catalogue.find(name, catalogue.commands)), rest)
+        name_unused(ctx, command := _usable(catalogue.find(name, catalogue.commands)))
+        text = await prompt_of(ctx, command, rest)
         return StartTurn(text, f"{typed} {rest}".strip())
 
     async def _new(self, ctx: SessionContext, words: list[str]) -> str:

@@ -94,6 +94,7 @@ class Disclosure:
         names: list[str] = ctx.history.get(OPEN, [])
         ctx.history.set(OPEN, list(dict.fromkeys([*names, skill.name])))
         self._manager.notice_open(ctx)
+        name_unused(ctx, skill)
         if skill.name in (away := ctx.history.get(TOOLS_HIDDEN, [])):
             ctx.history.set(TOOLS_HIDDEN, [name for name in away if name != skill.name])
         wait = ctx.settings.skills.tool_timeout if skill.name in names else _QUICK_INSTALL
@@ -107,7 +108,9 @@ class Disclosure:
         if arguments is not None or skill.name not in names:
             ctx.history.set(_ARGUMENTS + skill.name, arguments)
         body = prompt.instructions(ctx.settings, skill.document, skill.folder, arguments)
-        is_filled = arguments is not None and "$ARGUMENTS" in skill.document.body
+        is_filled = arguments is not None and body != prompt.instructions(
+            ctx.settings, skill.document, skill.folder
+        )
         told = _last_told(ctx, "skill", skill.name, whole=True)
         if told == _first_line(body) and not is_filled:
             body = f"{skill.name} is open. Its instructions are above, unchanged."
@@ -240,6 +243,14 @@ class UseSkill(TypedTool[UseArguments]):
         if skill not in opened:
             return Result(f"{skill.name} is not open.")
         return Result(await self._disclosure.release(ctx, skill.name), summary="released")
+
+
+def name_unused(ctx: SessionContext, skill: Skill) -> None:
+    if skill.document.unused:
+        from ...interop.document import not_used
+        from ...state.named import name
+
+        name(ctx.root, [not_used(skill.path, skill.document.unused)])
 
 
 def search_result(catalogue: Catalogue, args: UseArguments) -> Result:

@@ -22,6 +22,12 @@ _LIMITS = {"description": 1_024, "compatibility": 500}
 _SPECIFIED = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 _EXTENSIONS = ("triggers", "argument-hint", "disable-model-invocation", "user-invocable")
 _LONG_BODY_TOKENS = 5_000
+_GUARDS = {
+    "hooks": "its `hooks` do not run; move them to the settings",
+    "disallowed-tools": "its `disallowed-tools` take no tool away; use a deny rule, or an agent",
+}
+_UNUSED = ("allowed-tools", "model", "effort", "context", "agent", "arguments", "paths")
+"""Fields that do something in Claude Code."""
 
 Level = Literal["error", "warning", "advice"]
 
@@ -54,6 +60,8 @@ class Document:
     keywords: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
     problems: tuple[Problem, ...] = ()
+    unused: tuple[str, ...] = ()
+    """Its fields that have no effect here."""
 
     @cached_property
     def broken(self) -> bool:
@@ -97,7 +105,7 @@ def parse_skill(text: str, folder: str, file: str = FILE) -> Document:
         Problem(level, file, head.lines.get(key, 1 if key else 0), one_line(text, 300))
         for level, key, text in _violations(head, name, folder, file)
     )
-    return _document(head, name, _text(head, "description"), (*problems, *_hooks(head, file)))
+    return _document(head, name, _text(head, "description"), (*problems, *_guards(head, file)))
 
 
 def parse_command(text: str, name: str, file: str) -> Document:
@@ -109,14 +117,16 @@ def parse_command(text: str, name: str, file: str) -> Document:
         return unreadable(name, file, 1, "it holds no prompt")
     first_line = head.body.strip().partition("\n")[0].lstrip("# ")
     return _document(
-        head, name, _text(head, "description") or one_line(first_line, 80), _hooks(head, file)
+        head, name, _text(head, "description") or one_line(first_line, 80), _guards(head, file)
     )
 
 
-def _hooks(head: Frontmatter, file: str) -> tuple[Problem, ...]:
-    why = "its `hooks` do not run; move them to the settings"
-    found = Problem("warning", file, head.lines.get("hooks", 1), why, is_lapsed_guard=True)
-    return (found,) if head.fields.get("hooks") else ()
+def _guards(head: Frontmatter, file: str) -> tuple[Problem, ...]:
+    return tuple(
+        Problem("warning", file, head.lines.get(key, 1), why, is_lapsed_guard=True)
+        for key, why in _GUARDS.items()
+        if head.fields.get(key)
+    )
 
 
 def _document(
@@ -133,6 +143,7 @@ def _document(
         keywords=keywords,
         patterns=patterns,
         problems=problems,
+        unused=tuple(key for key in _UNUSED if _text(head, key) not in ("", "inherit")),
     )
 
 
@@ -176,7 +187,7 @@ def _violations(
         warn("allowed-tools", "`allowed-tools` should be names with spaces between them")
     if file != FILE:
         found.append(("advice", "", f"some agents find the file only if it is called {FILE}"))
-    if unknown := [key for key in fields if key not in (*_SPECIFIED, *_EXTENSIONS, "hooks")]:
+    if unknown := [key for key in fields if key not in (*_SPECIFIED, *_EXTENSIONS, *_GUARDS)]:
         named = ", ".join(f"`{key}`{_meant(key)}" for key in unknown[:10])
         warn(unknown[0], f"not in the specification, and ignored: {named}")
     if (size := estimate(head.body)) > _LONG_BODY_TOKENS:

@@ -213,10 +213,10 @@ class SkillManager:
         errors = list(catalogue.problems)
         for kind, skills in (("Skill ", catalogue.skills), ("Command /", catalogue.commands)):
             for skill in (each for each in skills if each.problems or each.code):
-                found = skill.errors or self.code_errors(skill)
-                found = found or [each for each in skill.problems if each.is_lapsed_guard]
-                if found and skill.state in ("ready", "broken"):
-                    errors.append(f"{kind}{skill.name}: {found[0]}")
+                guards = (each for each in skill.problems if each.is_lapsed_guard)
+                found = [*(skill.errors or self.code_errors(skill))[:1], *guards]
+                if skill.state in ("ready", "broken"):
+                    errors += (f"{kind}{skill.name}: {each}" for each in found)
         new = [error for error in errors if error not in self._warned[ctx]]
         self._warned[ctx] = set(errors)
         if new:

@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 
 from ...interop.places import PROJECT, PROJECT_DIR
-from ...interop.prompts import Arguments, with_variables
+from ...interop.prompts import Arguments, numbers_its_arguments, with_commands_left, with_variables
 from ...protocol.messages import Json
 from ...protocol.text import one_line
 from ...settings.portable import portable_plugins
@@ -45,8 +45,10 @@ def instructions(
     head = f'{opening("skill", document.name)}{where}version="{_version(body)}">'
     if "CLAUDE_" in body:
         body = with_variables(body, {"CLAUDE_SKILL_DIR": folder, **variables(settings, folder)})
+    body = with_commands_left(body)
     if arguments is not None:
-        body = Arguments(body, arguments, numbered=False).fill(body)
+        numbered = bool(document.hint) or numbers_its_arguments(body)
+        body = Arguments(body, arguments, numbered=numbered).fill(body)
     return f"{head}\n{body}\n</skill>"
 
 

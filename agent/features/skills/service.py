@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ...context.tokens import estimate
 from ...files import fetch
+from ...interop.document import not_used
 from ...models.registry import child_env
 from ...plugins.service import Service
 from ...protocol.errors import SettingsError, TransomError
@@ -124,12 +125,14 @@ def stats(settings: Settings) -> tuple[str, list[Json]]:
 
 
 def findings(settings: Settings) -> Generator[Finding]:
-    """For `transom doctor`: what does not load, and guards that do not run."""
+    """For `transom doctor`: what does not load, and what has no effect."""
     catalogue = Library().update(settings)
     for kind, skills in (("skill", catalogue.skills), ("command", catalogue.commands)):
         for skill in (each for each in skills if each.state in ("ready", "broken")):
             for each in (p for p in skill.problems if p.level == "error" or p.is_lapsed_guard):
                 yield Finding(kind, "warn", f"{skill.folder}/{each}")
+            if skill.document.unused:
+                yield Finding(kind, "warn", str(not_used(skill.path, skill.document.unused)))
     yield from (
         Finding("trust", "warn", f"These wait for /trust or --trust: {c}.")
         for c in catalogue.claims

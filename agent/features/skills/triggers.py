@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
+from ...gate.actions import UseTool
 from ...plugins.api import loaded_of
 from ...protocol.errors import ModelError, ToolError, TransomError
 from ...protocol.messages import AssistantMessage, Json, ToolCall, Usage
@@ -104,7 +105,7 @@ class TriggerTest:
 
     async def run(self, progress: Callable[[Report], None] = lambda _: None) -> Report:
         skill, ctx = self._skill, self._ctx
-        _require_offered(skill)
+        _require_offered(ctx, skill)
         found, problems = await asyncio.to_thread(cases.read, skill.folder)
         if not found:
             wanted = f"{skill.name} has no trigger cases. Write them in {skill.folder}/{CASES}:"
@@ -187,7 +188,7 @@ class TriggerTest:
             self._ctx.announce_usage()
 
 
-def _require_offered(skill: Skill) -> None:
+def _require_offered(ctx: SessionContext, skill: Skill) -> None:
     why = _NOT_OFFERED.get(skill.state, "")
     if not skill.path:
         why = "it is built in"
@@ -197,5 +198,8 @@ def _require_offered(skill: Skill) -> None:
         why = "`disable-model-invocation` hides it from the model"
     elif skill.source == LEARNED["user"]:
         why = "what was learned about you is offered only while you are there"
+    verdict = ctx.gate.policy().judge(UseTool(UseSkill.name, read_only=True), ctx.gate.level)
+    if verdict.decision == "deny":
+        why = why or f"the model may not open skills, as {verdict.reason}"
     if why:
         raise ToolError(f"{skill.name} cannot be tested: {why}.")

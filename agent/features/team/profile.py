@@ -25,8 +25,14 @@ NAME_RULE = "a name is up to 64 letters, digits, dots, dashes and underscores"
 
 _SHELL = "run_shell"
 _KEYS = ("name", "description", "tools", "tier", "permission", "delegates")
+_FOREIGN_KEYS = ("disallowedtools", "permissionmode", "isolation")
+_MISTAKEN_KEYS = {
+    **dict.fromkeys(("allowed-tools", "allowedtools", "allowed_tools"), "tools"),
+    **dict.fromkeys(("disallowed-tools", "disallowed_tools"), "disallowedTools"),
+}
 _FOREIGN_TOOLS = {name: own[0] for name, own in TOOLS.items()} | NOTEBOOK_TOOLS
 _UNUSED_KEYS = {"hooks": "hooks", "mcpservers": "mcpServers", "maxturns": "maxTurns"}
+_NAMED_ONCE = ("skills", "memory", "effort", "background")
 _FOREIGN_TIERS = {"haiku": "fast", "sonnet": "default", "opus": "deep"}
 _FOREIGN_LEVELS = {
     "plan": "read-only",
@@ -62,6 +68,9 @@ class Profile:
     """What was understood only in part, by line."""
     commands: tuple[str, ...] = ()
     """Shell rules from `Bash(git diff:*)`. With any, it runs only those and harmless commands."""
+    is_isolated: bool = False
+    unused: tuple[str, ...] = ()
+    """Its fields that have no effect here, and guard nothing."""
 
     @property
     def named(self) -> list[str]:
@@ -79,11 +88,11 @@ def parse(text: str, path: Path, source: Source) -> Profile:
     """Raises `YamlError` for whatever could give the agent other rights than were meant."""
     if not text.strip():
         raise YamlError(1, "the file is empty")
-    head = read_frontmatter(text)
+    head, known = read_frontmatter(text), (*_KEYS, *_FOREIGN_KEYS)
     remarks = [
         (head.lines.get(key, 1), f"`{key}` is ignored. Did you mean {meant}?")
         for key in head.fields
-        if key not in _KEYS and (meant := nearest(key, _KEYS, 0.8))
+        if key not in known and (meant := _MISTAKEN_KEYS.get(key) or nearest(key, known, 0.8))
     ]
     remarks += head.conflicts
     remarks += (
@@ -122,6 +131,8 @@ def parse(text: str, path: Path, source: Source) -> Profile:
         head.lines,
         tuple(remarks),
         _commands(head),
+        _text(head, "isolation").lower() == "worktree",
+        tuple(key for key in _NAMED_ONCE if head.fields.get(key)),
     )
 
 

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from typing import cast
 
+from ...interop.document import not_used
 from ...models.route import TIERS
 from ...plugins.service import Service
 from ...protocol.bus import Subscription
@@ -43,7 +44,8 @@ def findings(settings: Settings) -> list[Finding]:
     """For `transom doctor`."""
     (library := Library()).refresh(settings, ())
     waiting = (f"{folder} {NEEDS_TRUST}." for folder in untrusted_profiles(settings))
-    return [Finding("agent", "warn", each) for each in (*library.problems, *waiting)]
+    unused = (str(not_used(p.path, p.unused)) for p in library.profiles.values() if p.unused)
+    return [Finding("agent", "warn", each) for each in (*library.problems, *unused, *waiting)]
 
 
 @dataclass(frozen=True)

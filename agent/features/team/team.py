@@ -61,11 +61,13 @@ class Team:
         for (own, name), fault in tree.faults(profiles).items():
             if name not in self.library.broken:
                 found.append(f"{profiles[own].place('delegates')}: {fault}.")
-        listing = [each for each in profiles.values() if each.tools and each.source != "bundled"]
+        own = (each for each in profiles.values() if each.source != "bundled")
+        listing = [each for each in own if each.tools or each.without]
         tools = ToolNames(self.plugin, ctx) if listing else None
         for profile in listing:
-            if unknown := tools and tools.unknown(profile.tools or ()):
-                found.append(f"{profile.place('tools')}: there is no tool {', '.join(unknown)}.")
+            for key, names in (("tools", profile.tools), ("disallowedtools", profile.without)):
+                if unknown := tools and tools.unknown(names or ()):
+                    found.append(f"{profile.place(key)}: there is no tool {', '.join(unknown)}.")
         return found
 
     async def section(self, ctx: SessionContext) -> str:
@@ -97,14 +99,19 @@ class Team:
             raise ToolError(
                 f"You cannot delegate to {name}.{guess} You have: {', '.join(choices)}."
             )
+        if (profile := profiles[name]).unused:
+            from ...interop.document import not_used
+            from ...state import named
+
+            named.name(call.ctx.root, [not_used(profile.path, profile.unused)])
         agents = self.sub_agents(call.ctx)
         return await agents.start(
             call,
-            profiles[name],
+            profile,
             prompt,
             self._prepare_sub_agent,
             background=background,
-            isolated=isolated,
+            isolated=isolated or profile.is_isolated,
         )
 
     def _meant(self, ctx: SessionContext, agent: str) -> str:

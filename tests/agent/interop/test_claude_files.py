@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from support.kernel import calls, running
+from support.kernel import call, calls, running
 from support.mcp import Scripted, connected
+from support.sandbox import repository
 from support.set_ups import claude_settings, hook, notices, write
 from support.team import task, team, write_profile
 from transom.agent import Slash
@@ -107,3 +108,56 @@ async def test_doctor_names_all_that_cannot_be_honoured(workspace, capsys):
         "a.md, line 2",
     ):
         assert words in said
+
+
+@pytest.mark.parametrize(
+    ("head", "body", "filled"),
+    [
+        ("", "Move $0 to $1.", "Move a to b."),
+        ("", "Run:\n```sh\necho $1\n```", "Run:\n```sh\necho $1\n```"),
+        ("argument-hint: FILE", "```sh\ncat $1\n```", "```sh\ncat a\n```"),
+        ("", "See !`git status`.", "See `git status` (run this yourself first)."),
+    ],
+)
+async def test_a_skills_placeholders(workspace, head, body, filled):
+    write(workspace / ".claude/skills/s/SKILL.md", f"---\ndescription: S.\n{head}\n---\n{body}")
+    async with running(workspace, trust=True) as agent:
+        await sent(agent, "/s a b")
+        assert f">\n{filled}\n</skill>" in "".join(agent.notes)
+
+
+@pytest.mark.parametrize("file", ["commands/c.md", "skills/c/SKILL.md"])
+async def test_unused_fields_are_named_once_and_guards_in_every_session(workspace, capsys, file):
+    head = "description: C.\nhooks: {Stop: x}\ndisallowed-tools: Bash\nallowed-tools: Read"
+    write(workspace / ".claude" / file, f"---\n{head}\nmodel: haiku\n---\nGo.")
+    unused = f"{file}: Not used: `allowed-tools`, `model`."
+    for is_first in (True, False):
+        async with running(workspace, trust=True) as agent:
+            await sent(agent, "/c")
+            said = await notices(agent)
+        assert "line 3: its `hooks`" in said and "line 4: its `disallowed-tools`" in said
+        assert (unused in said) == is_first
+    await asyncio.to_thread(cli.main, ["doctor", "-C", str(workspace), "--trust"])
+    assert unused in capsys.readouterr().out
+
+
+async def test_an_agents_limit_that_does_not_hold_is_named(workspace):
+    head = "allowed-tools: Read\ndisallowedTools: Edt\npermissionMode: plan\nmemory: user"
+    write_profile(workspace / ".claude/agents", "a", head)
+    async with team(workspace, trust=True) as (agent, scripts):
+        scripts.add("go", calls(task("look", "a")), "done")
+        scripts.add("look", "fine")
+        await agent.turn()
+        said = await notices(agent)
+    assert "line 2: `allowed-tools` is ignored. Did you mean tools?" in said
+    assert "line 3: there is no tool Edt" in said and "a.md: Not used: `memory`." in said
+    assert "permission" not in said
+
+
+async def test_an_agent_may_ask_for_a_worktree(workspace):
+    repository(workspace, {".claude/agents/a.md": "---\nisolation: worktree\n---\nEdit."})
+    async with team(workspace, permission="auto", trust=True) as (agent, scripts):
+        scripts.add("go", calls(task("one", "a")), "Done.")
+        scripts.add("one", calls(call("write_file", path="n.txt", content="x")), "Made.")
+        await agent.turn()
+        assert scripts.results("go")[0].text == "Made.\n[Landed: n.txt.]"

@@ -153,3 +153,10 @@ async def test_a_draft_comes_from_the_conversation_and_replaces_nothing(home, wo
     assert skill.document.description == "Rotates keys: use when one has leaked."
     assert skill.document.body == 'Run:\n\n```json\n[{"key": 1}]\n```'
     assert [case.should_trigger for case in cases.read(skill.folder)[0]] == [True, False]
+
+
+async def test_a_skill_that_no_model_may_open_is_not_asked_about(home, workspace):
+    write_skill(home / "skills", "pdf")
+    async with running(workspace, rules={"deny": ["tool(use_skill)"]}) as agent:
+        said = await agent.slash("/skills test pdf")
+        assert "cannot be tested" in said and "tool(use_skill)" in said
