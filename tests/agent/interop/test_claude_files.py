@@ -160,4 +160,4 @@ async def test_an_agent_may_ask_for_a_worktree(workspace):
         scripts.add("go", calls(task("one", "a")), "Done.")
         scripts.add("one", calls(call("write_file", path="n.txt", content="x")), "Made.")
         await agent.turn()
-        assert scripts.results("go")[0].text == "Made.\n[Landed: n.txt.]"
+        assert scripts.results("go")[0].text == "Made.\n[Landed: n.txt (new).]"
