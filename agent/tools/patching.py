@@ -27,7 +27,7 @@ from .tool import Arguments, Call, Result, TypedTool
 from .writing import Draft, EditFile, WriteArguments, WriteFile, prefers_patches
 
 IN_SHELL = re.compile(
-    r"""\s*(?:cd +(?P<folder>'[^']+'|"[^"$`\\]+"|(?:[\w.,/~@+:=-]|\\.)+) *&&\s*)?"""
+    r"""\s*(?:cd +(?P<folder>'[^']+'|"[^"$`\\]+"|(?:[\w.,/~@+:=-]|\\.)+) *(?:&&|\|\| exit;)\s*)?"""
     r"""apply_?patch *<<-? *(['"]?)(?P<end>\w+)\2\s*\n"""
     r"\*\*\* Begin(?>.*?\n(?P=end)(?=\s|\Z))\s*",
     re.DOTALL,

@@ -2,14 +2,15 @@
 
 import asyncio
 import os
+import shlex
 import signal
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from pydantic import Field
 
 from ..gate.actions import Action, RunCommand
-from ..protocol.messages import ToolStatus
+from ..protocol.messages import Json, ToolStatus
 from ..state.context import SessionContext
 from ..state.jobs import LOOK_SECONDS, Job
 from ..system.git import without_hooks
@@ -39,6 +40,26 @@ class ShellArguments(Arguments):
     background: bool = False
     terminal: bool = False
     sandbox: bool = Field(default=True, description="false only if a result says so")
+
+    @classmethod
+    def repair(cls, data: Json) -> Json:
+        """Codex's models give a list of words, and a `workdir` that must not be passed over."""
+        if isinstance(words := data.get("command"), list):
+            data["command"] = _command_line([*map(str, cast(list[Any], words))])
+        folder = str(data.pop("workdir", "") or data.pop("cwd", "") or ".")
+        if folder != "." and isinstance(command := data.get("command"), str):
+            data["command"] = f"cd {shlex.quote(folder)} || exit; {command}"
+        return data
+
+
+def _command_line(words: list[str]) -> str:
+    match words:
+        case ["bash" | "sh", "-c" | "-lc", script]:
+            return script
+        case ["apply_patch" | "applypatch", text]:
+            return f"apply_patch <<'END_OF_PATCH'\n{text.strip()}\nEND_OF_PATCH"
+        case _:
+            return shlex.join(words)
 
 
 class RunShell(TypedTool[ShellArguments]):

@@ -9,7 +9,7 @@ TODO = [{"text": "a", "status": "done"}]
     ("tool", "given", "name"),
     [
         ("grep", {"pattern": "x", "exclude": "*.md"}, "exclude"),
-        ("run_shell", {"command": "seq 100000", "workdir": "sub"}, "workdir"),
+        ("run_shell", {"command": "seq 100000", "login": True}, "login"),
         ("read_file", {"path": "missing", "encoding": "latin-1"}, "encoding"),
         ("read_file", {"path": "a", "file_path": "b"}, "file_path"),
         ("write_file", {"path": "new", "content": "", "append": True}, "append"),
@@ -39,3 +39,31 @@ async def test_another_agents_spelling_is_not_called_ignored(workspace, tool, gi
     async with running(workspace, permission="auto") as driver:
         result = await driver.use(tool, **given)
     assert (result.status, "ignored" in result.text) == ("ok", False)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "true; rm a",
+        ["rm", "a"],
+        ["bash", "-lc", "true; rm a"],
+        ["apply_patch", "*** Begin Patch\n*** Delete File: a\n*** End Patch\n"],
+    ],
+)
+async def test_a_command_runs_in_its_workdir_or_not_at_all(workspace, command):
+    (folder := workspace / "my sub").mkdir()
+    for place in (workspace, folder):
+        (place / "a").touch()
+    async with running(workspace, permission="auto") as driver:
+        assert "typo" in (await driver.use("run_shell", command=command, workdir="typo")).text
+        await driver.use("run_shell", command=command, workdir="my sub")
+    assert [*workspace.rglob("a")] == [workspace / "a"]
+
+
+async def test_rules_see_a_path_from_the_workdir(workspace):
+    (workspace / "sub").mkdir()
+    (workspace / "sub/a").write_text("private")
+    async with running(workspace, permission="ask", rules={"deny": ["read(sub/a)"]}) as driver:
+        listed = await driver.use("run_shell", command="ls", workdir="sub")
+        read = await driver.use("run_shell", command="cat a", workdir="sub")
+    assert (listed.text.split("\n")[0], read.status) == ("a", "refused")
