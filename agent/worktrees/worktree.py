@@ -116,6 +116,14 @@ class Worktrees:
         folder = checkout.root / self._settings.workspace.relative_to(self.here.root)
         return folder if folder.is_dir() and folder.resolve() == folder else checkout.root
 
+    def make_workspace_in(self, worktree: Worktree) -> Path:
+        """Git checks out no folder that is empty or untracked, but the work belongs there."""
+        folder = worktree.root / self._settings.workspace.relative_to(self.here.root)
+        if folder.resolve() == folder:
+            with suppress(OSError):  # the branch has a file there
+                folder.mkdir(parents=True, exist_ok=True)
+        return self.workspace_in(worktree)
+
     def open(self, name: str) -> Worktree:
         """The one of this name, which is made on the branch of that name if need be."""
         if not _NAME.fullmatch(name):

@@ -136,7 +136,8 @@ class Isolation:
 
     def _settings(self, settings: Settings) -> Settings:
         """Edits in the copy need no approval, since they are judged as they land."""
-        moved = settings.model_copy(update={"workspace": self._worktrees.workspace_in(self.copy)})
+        workspace = self._worktrees.make_workspace_in(self.copy)
+        moved = settings.model_copy(update={"workspace": workspace})
         rule = path_rule("write", str(self.copy.root), whole_folder=True)
         return with_rules(moved, "allow", (rule,) if rule else ())
 

@@ -17,7 +17,7 @@ def open_worktree(settings: Settings, name: str) -> Path:
     """The workspace in the project's worktree of this name, made if need be. It blocks."""
     worktrees = Worktrees(settings)
     try:
-        return worktrees.workspace_in(worktrees.open(name))
+        return worktrees.make_workspace_in(worktrees.open(name))
     except ToolError as error:
         raise SettingsError(str(error)) from None
 

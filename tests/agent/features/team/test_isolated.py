@@ -5,6 +5,7 @@ from support.sandbox import git, picture, repository, require, write
 from support.team import held, task, team
 from support.worktrees import LINES, command, edited
 from transom.agent import Interrupt, tool
+from transom.agent.features.worktrees.service import open_worktree
 from transom.agent.worktrees.worktree import Worktrees
 
 
@@ -171,3 +172,15 @@ async def test_the_models_undo_leaves_what_a_background_agent_wrote_meanwhile(wo
         await agent.finish()
         assert scripts.results("go")[2].text == "Took back your change to mine (deleted)."
     assert (workspace / "theirs").exists()
+
+
+async def test_work_that_starts_in_a_folder_which_git_does_not_know_lands_there(workspace):
+    repository(workspace, {"a.txt": LINES})
+    (folder := workspace / "new/package").mkdir(parents=True)
+    async with team(folder, permission="auto", attended=False) as (agent, scripts):
+        scripts.add("go", calls(task("one", isolated=True)), "Done.")
+        scripts.add("one", calls(call("write_file", path="made", content="x")), "First.")
+        agent.start()
+        await agent.finish()
+        assert open_worktree(agent.ctx.settings, "fix").match("fix/new/package")
+    assert [*workspace.rglob("made")] == [folder / "made"]
