@@ -88,6 +88,8 @@ def _draft(keys: str) -> str:
             draft = draft[:-1]
         elif key in "\x03\x15":
             draft = ""
+        elif key == "\x17":
+            draft = draft[: draft.rstrip().rfind(" ") + 1]
         elif key.isprintable() or key in "\r\n":
             draft += key if key.isprintable() else "⏎"
     return draft

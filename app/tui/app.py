@@ -162,16 +162,20 @@ class TransomApp(BaseApp, inherit_bindings=False):
         if not (number == signal.SIGINT and self.suspended):  # that ctrl+c was the child's
             self.exit()
 
-    async def action_cancel(self) -> None:
+    def action_cancel(self) -> None:
         if self.screen is not self.main:
             self.simulate_key("escape")
-        elif not self.main.composer.is_empty:
+        else:  # this key has priority, and must not overtake those that were typed before it
+            self.main.composer.call_later(self._cancel)
+
+    def _cancel(self) -> None:
+        if not self.main.composer.is_empty:
             self.main.composer.clear()
         elif time.monotonic() - self._cancelled_at < _QUIT_WITHIN:
-            await self.action_quit()
+            self.call_later(self.action_quit)
         else:
             self._cancelled_at = time.monotonic()
-            self.main.action_interrupt()
+            self.main.call_later(self.main.action_interrupt)
             self.notify("Press ctrl+c again to quit.", timeout=_QUIT_WITHIN)
 
     def on_command_requested(self, message: CommandRequested) -> None:

@@ -145,3 +145,13 @@ def test_output_that_cannot_be_written_is_a_failure(workspace):
     with open(os.devnull) as unwritable:
         done = subprocess.run([*TRANSOM, "sessions"], cwd=workspace, env=env, stdout=unwritable)
     assert done.returncode == 1
+
+
+def test_an_early_draft_that_was_cleared_is_not_sent(workspace, monkeypatch):
+    with (
+        ScriptedServer("Got it.") as server,
+        held_before_textual(workspace, monkeypatch, server) as terminal,
+    ):
+        typed_early(workspace, terminal, "wrong\x03the bad\x17right\r", "> the right⏎")
+        terminal.wait("Got it.")
+    assert server.requests[0]["messages"][-1]["content"] == "the right"
