@@ -8,6 +8,7 @@ from ..system.hosts import check_domain
 from .tools import ABSENT, NOTEBOOK_TOOLS, TOOLS, own_server_name
 
 _RULE = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
+_PROJECT_DIR = r'("?)\$\{?CLAUDE_PROJECT_DIR\}?\1/'
 _READERS = ("Read", "Grep", "Glob", "LS", "NotebookRead")
 _WRITERS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
 _ALSO = {"Read": ("grep",), "Edit": ("write_file",), "WebFetch": ("browser_open",)}
@@ -24,7 +25,7 @@ def translate(rule: str, anchor: str = ".", *, denies: bool = False) -> list[str
     """`anchor` is where a path with one leading slash starts. Raises `ValueError` with a clause."""
     if not ((found := _RULE.fullmatch(rule.strip())) and " ".join(rule.split()).isprintable()):
         raise ValueError("a rule looks like Bash(git push *) or Read(./.env)")
-    tool, body = found[1], (found[2] or "").strip()
+    tool, body = found[1], re.sub(_PROJECT_DIR, "./", (found[2] or "").strip())
     if tool in NOTEBOOK_TOOLS and body in ("", "*"):
         body = "*.ipynb"
     if body in ("", "*"):

@@ -38,6 +38,7 @@ def test_a_bash_rule_covers_what_it_does_in_claude_code(workspace, rule, covered
     ("rule", "covered", "free"),
     [
         ("./a.txt", "a.txt", "pkg/a.txt"),
+        ("${CLAUDE_PROJECT_DIR}/a.txt", "a.txt", "pkg/a.txt"),
         ("a.txt", "pkg/x/a.txt", "b.txt"),
         ("/docs/**", "docs/a/b", "pkg/docs/a"),
         ("vault/**", "pkg/vault/a", "vaults/a"),
