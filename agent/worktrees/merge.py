@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from ..checkpoints.landing import is_directory
 from ..checkpoints.reversal import Conflict, merge_bytes
+from ..files.text import decode
 from ..protocol.messages import Json
 from ..system.paths import above
 from .checkout import Checkout, Version, read_version, stat_in
@@ -139,15 +140,21 @@ class Merge:
 
     def _marked(self, base: Version, ours: Version, theirs: Version) -> Version | None:
         """None if they are not all text."""
-        if any(each.is_link or b"\0" in each.data for each in (base, ours, theirs)):
+        versions = base, ours, theirs
+        texts, wide = [each.data for each in versions], None
+        if any(each.is_link or decode(each.data) is None for each in versions):
             return None
-        (old, mine, new), ending = _with_one_ending(base.data, ours.data, theirs.data)
+        if any(b"\0" in text for text in texts):  # UTF-16, which git takes for binary
+            texts, wide = [_as_utf8(text) for text in texts], decode(theirs.data)
+        (old, mine, new), ending = _with_one_ending(*texts)
         files = [self._scratch / name for name in ("ours", "old", "theirs")]
         for file, data in zip(files, (mine, old, new), strict=True):
             file.write_bytes(data)
         labels = "-L", "checkout", "-L", "base", "-L", self.worktree.name
         marked = self.worktree.attempt("merge-file", "-p", *labels, *map(str, files)).stdout
-        return theirs._replace(data=marked.replace(b"\n", ending)) if marked else None
+        if not (marked := marked.replace(b"\n", ending)):
+            return None
+        return theirs._replace(data=wide.encode(marked.decode()) if wide else marked)
 
     def _obstacle(self, path: str) -> str:
         """What of the checkout's own stands where a new file would go."""
@@ -179,7 +186,7 @@ class Merge:
         in_target: list[str] | None = None
         for each in halves:
             base = self._base(each.path, each.ours, each.theirs)
-            if each.ours and (new := _renamed(base, self.worktree.root, created)):
+            if each.ours and (new := _renamed(each.path, base, self.worktree.root, created)):
                 created.remove(new)
                 merged = self._merge(new, base, each.ours, read_version(self.worktree.root, new))
                 yield replace(merged, ours=None)
@@ -187,7 +194,7 @@ class Merge:
                 continue
             if each.theirs:
                 in_target = self._new_in_target() if in_target is None else in_target
-                if new := _renamed(base, self.target.root, in_target):
+                if new := _renamed(each.path, base, self.target.root, in_target):
                     in_target.remove(new)
                     ours = read_version(self.target.root, new)
                     yield replace(self._merge(new, base, ours, each.theirs), source=each.path)
@@ -231,12 +238,16 @@ def merge_versions(
     try:
         return Version(merge_bytes(*texts).replace(b"\n", ending), False, is_executable)
     except Conflict:
-        what = "this binary file" if b"\0" in theirs.data else "the same lines"
+        what = "this binary file" if decode(theirs.data) is None else "the same lines"
         raise Conflict(f"both sides changed {what}") from None
 
 
 def has_markers(version: Version | None) -> bool:
-    return version is not None and _MARKER.search(version.data) is not None
+    return version is not None and _MARKER.search(_as_utf8(version.data)) is not None
+
+
+def _as_utf8(data: bytes) -> bytes:
+    return text.text.encode() if (text := decode(data)) else data
 
 
 def accept_resolutions(worktree: Worktree, paths: Iterable[str]) -> None:
@@ -269,17 +280,32 @@ def _with_one_ending(*texts: bytes) -> tuple[list[bytes], bytes]:
     return [t.replace(b"\r\n", b"\n") for t in texts], _changed(endings[0], endings[1], endings[-1])
 
 
-def _renamed(base: Version | None, root: Path, candidates: list[str]) -> str:
-    """The new file that has most of its lines in common with `base`, as git would pair them."""
+def _renamed(old_path: str, base: Version | None, root: Path, candidates: list[str]) -> str:
+    """The new file that has most of its lines in common with `base`, as git would pair them.
+
+    Those of the same name come first, since a moved folder brings thousands that may be alike.
+    """
     if not (base and base.data):
         return ""
-    old, best = Counter(base.data.splitlines()), (0.5, "")
+    name = f"/{os.path.basename(old_path)}"
+    namesakes = [path for path in candidates if f"/{path}".endswith(name)]
+    namesakes.sort(key=lambda path: -len(os.path.commonpath([path[::-1], old_path[::-1]])))
+    found = _most_alike(base.data, root, namesakes, 0.75)
+    return found or _most_alike(base.data, root, candidates, 0.5)
+
+
+def _most_alike(old: bytes, root: Path, candidates: list[str], least: float) -> str:
+    lines, best = Counter(old.splitlines()), ""
     for path in candidates[:_MOST_RENAME_CANDIDATES]:
         info = stat_in(root, path)
-        if info and len(base.data) / 2 <= info.st_size <= len(base.data) * 2:
+        if info and len(old) / 2 <= info.st_size <= len(old) * 2:
             data = (read_version(root, path) or Version(b"")).data
-            common = sum(
-                (len(line) + 1) * n for line, n in (old & Counter(data.splitlines())).items()
-            )
-            best = max(best, (common / max(len(data), len(base.data)), path))
-    return best[1]
+            if data == old:
+                return path
+            shared = lines & Counter(data.splitlines())
+            common = sum((len(line) + 1) * n for line, n in shared.items())
+            if (share := common / max(len(data), len(old))) > least or (
+                share == least and not best
+            ):
+                least, best = share, path
+    return best

@@ -285,3 +285,32 @@ async def test_the_branch_is_kept_for_a_pull_request(workspace):
     assert "b.txt" in question.text and "git push -u origin fix" in said
     assert git(workspace, "log", "-1", "--format=%s", "fix") == "It's $done"
     assert git(workspace, "status", "--porcelain") == ""
+
+
+async def test_an_edit_follows_its_own_file_among_many_moved_ones(workspace, monkeypatch):
+    monkeypatch.setattr("transom.agent.worktrees.merge._MOST_RENAME_CANDIDATES", 3)
+    names = [f"{folder}/{name}" for folder in "abcd" for name in ("index.js", "x.js")]
+    repository(workspace, {f"old/{name}": LINES for name in names})
+    async with in_worktree(workspace) as (agent, tree):
+        git(tree, "mv", "old", "new")
+        write(workspace, {"old/d/index.js": edited(_2="mine")})
+        await command(agent, "/land", True)
+    assert [n for n in names if (workspace / "new" / n).read_text() != LINES] == ["d/index.js"]
+    assert not (workspace / "old").exists()
+
+
+async def test_a_conflict_in_utf_16_gets_markers(workspace):
+    def wide(text):
+        return crlf(text).encode("utf-16")
+
+    repository(workspace, {"a.rc": wide("1\n2\n")})
+    async with in_worktree(workspace) as (agent, tree):
+        write(tree, {"a.rc": wide("1\nthé\n")})
+        write(workspace, {"a.rc": wide("1\nours\n")})
+        agent.model.add("I give up.")
+        agent.submit(Slash("/land resolve"))
+        await agent.finish()
+        marked = "1\n<<<<<<< checkout\nours\n=======\nthé\n>>>>>>> fix\n"
+        assert (tree / "a.rc").read_bytes() == wide(marked)
+        question, _, _ = await command(agent, "/land", False, False)
+        assert "still has conflict markers" in question.files[0].note
