@@ -11,7 +11,7 @@ from ...state.context import SessionContext
 from ...system.project import in_main_checkout, project_folders
 
 NOTES = "TRANSOM.md"
-_WIKI = ".transom/wiki"
+_WIKI, _ROLES = ".transom/wiki", ".transom/roles"
 WORKSPACE, USER = "workspace", "user"
 _NOTE_ID = re.compile(r"[wur][0-9a-f]{8}")
 
@@ -128,11 +128,12 @@ def _project(ctx: SessionContext) -> Path:
     if original == own or not os.path.isdir(original):
         return own
     by_hand = not own.is_relative_to(ctx.settings.home)
-    return own if by_hand and any(os.path.exists(own / at) for at in (NOTES, _WIKI)) else original
+    places = (folder / at for folder in project_folders(own) for at in (NOTES, _WIKI, _ROLES))
+    return own if by_hand and any(map(os.path.exists, places)) else original
 
 
 def _roles(ctx: SessionContext) -> Path:
-    return _project(ctx) / ".transom" / "roles"
+    return _project(ctx) / _ROLES
 
 
 def _distinct(places: list[Place]) -> list[Place]:

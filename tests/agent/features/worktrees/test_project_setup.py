@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support.kernel import running
 from support.sandbox import git, repository, write
 from support.worktrees import in_worktree, opened
 from transom.agent import load_settings
@@ -120,3 +121,12 @@ async def test_the_users_new_skill_leaves_trust_as_it_was(workspace, home, trust
         await agent.slash("/skills new mine")
     assert WorkspaceState(home, tree).trusted is trusted
     assert in_use(tree) == (["mine"] if trusted else [])
+
+
+async def test_a_worktrees_own_notes_hold_in_its_subfolders(workspace, tmp_path):
+    repository(workspace, {"web/a.txt": "a\n"})
+    git(workspace, "worktree", "add", "-q", str(tree := tmp_path.resolve() / "by-hand"))
+    write(tree, {"TRANSOM.md": "- Indent with tabs.\n"})
+    async with running(tree / "web") as agent:
+        await agent.turn("ok")
+        assert "Indent with tabs." in str(agent.model.requests[0])
