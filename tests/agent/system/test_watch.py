@@ -1,7 +1,9 @@
 import asyncio
 import shutil
+import sys
 import threading
 from contextlib import aclosing
+from pathlib import Path
 
 import pytest
 
@@ -39,3 +41,17 @@ async def test_two_watchers_of_a_folder_need_no_thread_and_outlast_each_other(tm
     (folder / "a").touch()
     assert await anext(second) == {folder / "a"}
     await second.aclose()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="inotify")
+async def test_a_folder_made_again_while_the_queue_was_full_is_still_followed(tmp_path):
+    (folder := tmp_path.resolve() / "skills").mkdir()
+    async with aclosing(changes(lambda: [folder])) as watch, asyncio.timeout(20):
+        await anext(watch)
+        for n in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) + 1):
+            (folder / str(n % 2)).touch()
+        shutil.rmtree(folder)
+        folder.mkdir()
+        assert [await anext(watch), await anext(watch)] == [set(), set()]
+        (folder / "a").touch()
+        assert await anext(watch) == {folder / "a"}
