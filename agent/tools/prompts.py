@@ -1,6 +1,9 @@
 """Tells from its output that a program without a terminal wanted an answer."""
 
 import re
+from pathlib import Path
+
+from ..files.ignore import read_regular
 
 USE_A_TERMINAL = "Run it with terminal: true and answer with `job`, or pass the answers to it."
 
@@ -20,6 +23,7 @@ _PLAIN_PROMPT = re.compile(r"(?i)(>>>|\(i?pdb\+*\)|[\[(]y(?:es)?/no?[\])]\W*)\s*
 _OPEN_LABEL = re.compile(r"[\w\])]: (?:[\[(][^\])\n]*[\])] )?\Z")
 _ENDED_PROMPT = re.compile(r"(?i)(?:\? |\bpass(?:word|phrase)\b[^:\n]*: ?)\n\Z")
 _SHELL_READ = re.compile(r"\bread\s+(?:-\w+\s+)*-\w*[ps]\b")
+_SCRIPT = re.compile(r"[\w./-]{1,200}\.(?:ba)?sh\b")
 _LOOKED_AT, _REPEATS = 2_000, 8
 
 
@@ -50,3 +54,9 @@ def wanted_input(command: str, output: str, *, failed: bool) -> bool:
     last = tail.rstrip("\n") if re.search(r"(?:^|[;&|\n])\s*read\b", command) else tail
     asked = ends_in_question(last) or _OPEN_LABEL.search(tail) or _ENDED_PROMPT.search(tail)
     return bool(asked or _COMPLAINT.search(tail) or _SHELL_READ.search(command))
+
+
+def runs_a_script_that_asks(command: str, folder: Path) -> bool:
+    """Without a terminal, the shell's `read -p` fails and prints nothing, not even its prompt."""
+    scripts = (read_regular(str(folder / name)) for name in _SCRIPT.findall(command[:_LOOKED_AT]))
+    return any(_SHELL_READ.search(script.decode("latin-1")) for script in scripts)

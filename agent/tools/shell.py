@@ -274,7 +274,9 @@ async def _kept(job: Job, call: Call, start: str, sandboxed: "SandboxedCall | No
 def _result(job: Job, call: Call, ending: str, status: ToolStatus, summary: str) -> Result:
     printed, output = job.capture.text(), unread_output(job, call)
     remark = f"[{ending}]" if output else f"[No output. {ending}]"
-    is_over = not (job.terminal or job.running)
+    is_over, code = not (job.terminal or job.running), job.process.returncode
     if is_over and prompts.wanted_input(job.command, printed, failed=status == "error"):
         remark += f"\n[It wanted input, and had no terminal. {prompts.USE_A_TERMINAL}]"
+    elif is_over and code == 1 and prompts.runs_a_script_that_asks(job.command, call.ctx.workspace):
+        remark += f"\n[Its script can ask for input, but had no terminal. {prompts.USE_A_TERMINAL}]"
     return Result(f"{output}\n{remark}" if output else remark, status, summary, remarks=remark)

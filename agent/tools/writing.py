@@ -63,6 +63,10 @@ class WriteArguments(FileArguments):
     spellings: ClassVar = dict.fromkeys(("contents", "file_text", "text"), "content")
     content: str
 
+    @classmethod
+    def repair(cls, data: Json) -> Json:
+        return {key: value for key, value in data.items() if (key, value) != ("append", False)}
+
 
 class Edit(Arguments):
     """One replacement, placed by its old text or by line numbers."""
@@ -146,6 +150,8 @@ class WriteFile(FileTool[WriteArguments]):
     arguments = WriteArguments
 
     def propose(self, args: WriteArguments, draft: Draft) -> None:
+        if draft.text and "append" in args.unknown():  # ignoring it would drop the file's text
+            raise ToolError("write_file cannot append, so nothing was written. Edit the file.")
         if draft.base:
             draft.require_seen(args.path, "overwritten")
             if draft.seen == "part":

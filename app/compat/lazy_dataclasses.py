@@ -14,7 +14,7 @@ _compile: Any = getattr(dataclasses, "_create_fn", None)
 
 def install() -> None:
     if _compile:
-        vars(dataclasses)["_create_fn"] = _compile_later
+        dataclasses._create_fn = _compile_later  # pyright: ignore[reportAttributeAccessIssue]
 
 
 def _compile_later(name: str, *source: Any, **scope: Any) -> Callable[..., Any]:

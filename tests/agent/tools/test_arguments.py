@@ -25,6 +25,15 @@ async def test_the_result_names_an_ignored_argument(workspace, tool, given, name
     assert last_line.endswith("so that was ignored.]")
 
 
+@pytest.mark.parametrize(("append", "left"), [(True, "old\n"), (False, "new\n")])
+async def test_a_wish_to_append_never_overwrites(workspace, append, left):
+    (workspace / "a").write_text("old\n")
+    async with running(workspace, permission="auto") as driver:
+        await driver.use("read_file", path="a")
+        result = await driver.use("write_file", path="a", content="new\n", append=append)
+    assert ("cannot append" in result.text, (workspace / "a").read_text()) == (append, left)
+
+
 @pytest.mark.parametrize(
     ("tool", "given"),
     [

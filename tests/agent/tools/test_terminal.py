@@ -176,6 +176,7 @@ async def test_a_job_is_waited_for_by_its_output_or_its_end(workspace):
     [
         (f"{PYTHON} -c 'input(\"Name: \")'", "It wanted input"),
         ("read -p 'Go on? ' answer", "It wanted input"),
+        ("bash install.sh", "script can ask for input"),
         ("read answer < /dev/tty", "It wanted input"),
         ("printf 'Overwrite? [y/N] '; sleep 99", "It seems to wait for input"),
         ("echo 'Vim: Warning: Output is not to a terminal'; sleep 99", "It seems to wait"),
@@ -186,6 +187,7 @@ async def test_a_program_that_asks_without_a_terminal_is_named(
     workspace, monkeypatch, command, told
 ):
     monkeypatch.setattr(shell, "_PATIENCE", 1)
+    (workspace / "install.sh").write_text("set -e\necho Welcome\nread -rp 'Where? ' folder\n")
     async with agent_in(workspace) as agent:
         text = (await agent.use("run_shell", command=command)).text
     assert told in text and "terminal: true" in text
