@@ -23,6 +23,15 @@ def arrange_again(container: Widget) -> None:
     container.refresh(layout=True)
 
 
+def paint_now(widget: Widget) -> None:
+    """A refresh takes four turns of the event loop, and any other task's work can come between."""
+    dirty: Any = widget
+    if dirty._repaint_required:
+        dirty._repaint_required = False
+        dirty.screen._dirty_widgets.add(widget)
+        dirty.screen._on_timer_update()
+
+
 class WrapsOnce:
     """A mixin for a TextArea, which otherwise wraps its whole text for each setting and layout."""
 

@@ -5,7 +5,7 @@ from textual.widget import Widget
 
 from support.views import showing
 from transom.widgets.arrangement import Arrangement
-from transom.widgets.compat import arrange_again, keymap_of
+from transom.widgets.compat import arrange_again, keymap_of, paint_now
 from transom.widgets.inner_editor import InnerEditor
 from transom.widgets.panes import Pane, Panes
 
@@ -14,6 +14,22 @@ async def test_the_keymap_can_be_read_back():
     async with showing(Widget()) as shown:
         shown.app.set_keymap({"view.up": "w"})
         assert keymap_of(shown.view) == {"view.up": "w"}
+
+
+async def test_a_refresh_is_painted_without_a_turn_of_the_loop():
+    painted = []
+
+    class Painting(Widget):
+        def render(self):
+            painted.append(True)
+            return "text"
+
+    async with showing(Painting()) as shown:
+        await shown.pilot.pause()
+        painted.clear()
+        shown.view.refresh()
+        paint_now(shown.view)
+        assert painted
 
 
 async def test_children_move_though_their_container_keeps_its_size():

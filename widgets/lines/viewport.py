@@ -13,6 +13,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from .. import pacing
+from ..compat import paint_now
 from ..palette import palette_of
 from .blocks import Block, text_parts
 from .document import Document, Placed, Position
@@ -263,10 +264,15 @@ class Viewport(Widget):
         # A key that is held down must not keep the frame away for good.
         if pacing.is_time_to_draw() or monotonic() - self._flush_due > _LONGEST_DELAY:
             # `call_next` runs it on the widget's own task, where an error is not swallowed.
-            self.call_next(self.flush)
+            self.call_next(self._flush_and_paint)
         else:
             loop = asyncio.get_running_loop()
             self._flush_timer = loop.call_later(pacing.LOOK_SECONDS, self._flush_in_time)
+
+    def _flush_and_paint(self) -> None:
+        self.flush()
+        if self._rows is not None and self.is_attached and self.screen.is_active:
+            paint_now(self)
 
     def _cancel_flush(self) -> None:
         if self._flush_timer is not None:
