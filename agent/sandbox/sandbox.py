@@ -70,9 +70,11 @@ class Sandbox:
         self._retired: list[Backend] = []
         self._chosen_for: object = None
         self._choosing = asyncio.Lock()
+        self._times_readied = 0
         self._forwarding: asyncio.Task[None] | None = None
 
     async def ready(self) -> Status:
+        self._times_readied += 1
         async with self._choosing:
             settings = self._settings()
             wanted = settings.sandbox.mode, settings.add_dirs
@@ -82,6 +84,13 @@ class Sandbox:
                 self.status = await self._choose(settings)
                 self._chosen_for = wanted
             return self.status
+
+    async def rest(self) -> None:
+        """If only a probe has wanted it so far, end its process until the next `ready`."""
+        async with self._choosing:
+            if self._times_readied == 1 and self._backend:
+                self._retire()
+                await self._close_retired()
 
     def view(self, hidden: list[str], granted: list[str]) -> View:
         settings = self._settings()
@@ -131,10 +140,13 @@ class Sandbox:
             for run in list(self.runs):
                 run.close()
             self._retire()
-            while self._retired:
-                backend = self._retired.pop()
-                await asyncio.to_thread(backend.close)
-                await asyncio.to_thread(backend.scratch.close)
+            await self._close_retired()
+
+    async def _close_retired(self) -> None:
+        while self._retired:
+            backend = self._retired.pop()
+            await asyncio.to_thread(backend.close)
+            await asyncio.to_thread(backend.scratch.close)
 
     def _retire(self) -> None:
         """Jobs may still be using it."""
@@ -143,7 +155,7 @@ class Sandbox:
         if self.ports:
             self.ports.close()
         self._retired += filter(None, [self._backend])
-        self._backend = self.ports = self._forwarding = self.status = None
+        self._backend = self.ports = self._forwarding = self._chosen_for = None
 
     async def _let_out(self) -> None:
         if self.ports:

@@ -21,6 +21,7 @@ from ..protocol.text import did_you_mean, one_line
 from ..settings.schema import Settings
 from ..state.context import SessionContext
 from ..store.diagnostics import describe
+from ..system.uncancellable import finish
 from ..system.user_shell import user_shell
 from ..tools.outcome import OUTCOME_UNKNOWN
 from ..tools.runner import ToolRunner
@@ -150,7 +151,9 @@ class Session:
 
     async def probe_sandbox(self) -> str:
         """Find out now how commands will be contained: `rehearse`, `confine` or `off`."""
-        return (await self.ctx.sandbox_status()).mode
+        status = await self.ctx.sandbox_status()
+        await finish(self.ctx.sandbox.rest())
+        return status.mode
 
     def past(self, head: int | None = None) -> Iterator[Event]:
         """The stored conversation, or that up to an entry, as the events that once showed it."""

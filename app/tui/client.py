@@ -204,7 +204,7 @@ class SessionClient:
 
 
 async def _warm(runtime: "Runtime", session: "Session") -> None:
-    """Get ahead on what the first request and the first command need.
+    """Get ahead on what the first request and the status line need.
 
     A failure here comes again, and is reported, when that work is really needed.
     """

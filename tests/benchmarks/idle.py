@@ -1,4 +1,4 @@
-"""Idle CPU of the app with peers and the schedule, as a ratio to the app without them.
+"""Idle CPU of the app with peers and the schedule, beside the app without them.
 
 Run it, on Linux: python tests/benchmarks/idle.py [--seconds 60]
 Both run side by side, each with a job that is not due. The figures are the kernel's, from /proc.
@@ -61,7 +61,7 @@ def main():
         drain(apps, seconds)
         used = {label: cpu_seconds(app) - before[label] for label, app in apps.items()}
     for label, spent in used.items():
-        print(f"{label:<8} {spent / seconds:.3%} of a core, {spent / used['without']:.2f}x")
+        print(f"{label:<8} {spent / seconds:.3%} of a core")
 
 
 if __name__ == "__main__":

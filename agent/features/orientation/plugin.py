@@ -64,7 +64,7 @@ class _Orientation:
         return facts.rights(level, sandbox, attended=self._ctx.attended)
 
     async def _sandbox(self) -> str:
-        """Until a command needs the probe, what it last found on this machine stands for it."""
+        """What the probe last found on this machine stands, until it finds something else."""
         ctx, wanted = self._ctx, self._ctx.settings.sandbox.mode
         if wanted == "off":
             return wanted
@@ -73,8 +73,8 @@ class _Orientation:
             self._remembered = {}
             with suppress(SettingsError):
                 self._remembered = read_state(file, _VERSION)
-        known = self._remembered.get(wanted)
-        if ctx.sandbox.status is None and known in ("rehearse", "confine", "off"):
+        known, status = self._remembered.get(wanted), ctx.sandbox.status
+        if known in ("rehearse", "confine", "off") and (not status or status.mode == known):
             return known
         if (found := (await ctx.sandbox_status()).mode) != known:
             self._remembered[wanted] = found

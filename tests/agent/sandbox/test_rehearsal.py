@@ -3,15 +3,17 @@
 import os
 import sys
 
+import psutil
 import pytest
 
-from support.kernel import call, calls, until
+from support.kernel import call, calls, running, until
 from support.sandbox import (
     answer,
     git,
     picture,
     propose,
     repository,
+    require,
     restore,
     run,
     sandboxed,
@@ -361,3 +363,14 @@ async def test_git_works_in_a_subfolder_of_a_linked_worktree(workspace, tmp_path
         assert "outside the workspace" in (await propose(agent, "echo > ../top.txt")).reason
     assert git(workspace, "log", "-1", "--format=%s", "topic") == "Linked"
     assert git(linked, "status", "--short") == ""
+
+
+async def test_a_probe_leaves_no_process_and_spares_a_sandbox_in_use(workspace):
+    require("rehearse")
+    async with running(workspace, sandbox={"mode": "rehearse"}) as agent:
+        before = set(psutil.Process().children())
+        assert await agent.session.probe_sandbox() == "rehearse"
+        assert set(psutil.Process().children()) <= before
+        await run(agent, "echo kept > /tmp/note")
+        assert await agent.session.probe_sandbox() == "rehearse"
+        assert "kept" in (await run(agent, "cat /tmp/note")).text
