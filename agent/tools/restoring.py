@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
@@ -34,9 +34,24 @@ class _GitState:
 
     def __init__(self, ctx: SessionContext) -> None:
         self.repository = Repository(ctx.workspace)
+        self.announcing = asyncio.Lock()
         self.announced: object = None
         self.noted: object = None
-        self.committed: dict[str, Stamp] = {}
+        self._workspace = ctx.workspace
+        self._committed: dict[str, Stamp] = {}
+
+    async def uncommitted(self, paths: Sequence[str]) -> list[str]:
+        root = self._workspace
+        if (stamp := self.repository.stamp()) != self.announced:
+            committed: dict[str, Stamp] = {}
+            stamps = {path: stamp_of(root / path) for path in paths if not os.path.isabs(path)}
+            if stamps and self.repository.exists:
+                with suppress(ToolError):
+                    dirty = await asyncio.to_thread(Repository(root).uncommitted, paths)
+                    committed = {path: stamps[path] for path in stamps.keys() - dirty}
+            self.announced, self._committed = stamp, committed
+        done = {path for path, was in self._committed.items() if stamp_of(root / path) == was}
+        return [path for path in paths if path not in done]
 
 
 _GIT = SessionLocal(_GitState)
@@ -66,17 +81,10 @@ async def announce_changes(ctx: SessionContext) -> None:
     ctx = ctx.root  # a sub-agent's changes are shown with its session's
     if not ctx.attended:  # there is no pane to keep current
         return
-    state, paths = _GIT[ctx], await ctx.journal.changed_paths()
-    if (stamp := state.repository.stamp()) != state.announced:
-        state.announced, state.committed = stamp, {}
-        stamps = {path: stamp_of(ctx.workspace / path) for path in paths if not os.path.isabs(path)}
-        if stamps and state.repository.exists:
-            with suppress(ToolError):
-                dirty = await asyncio.to_thread(Repository(ctx.workspace).uncommitted, paths)
-                state.committed = {path: stamps[path] for path in stamps.keys() - dirty}
-    done = {path for path, was in state.committed.items() if stamp_of(ctx.workspace / path) == was}
-    left = [path for path in paths if path not in done]
-    ctx.emit(CHANGES.event({"paths": left, "branch": state.repository.branch()}))
+    state = _GIT[ctx]
+    async with state.announcing:  # or an older answer of git's could replace a newer one
+        left = await state.uncommitted(await ctx.journal.changed_paths())
+        ctx.emit(CHANGES.event({"paths": left, "branch": state.repository.branch()}))
 
 
 async def follow_git(ctx: SessionContext) -> None:

@@ -1,13 +1,19 @@
 """Taking back, editing and committing what `/diff` shows, and what undo knows of git."""
 
+import asyncio
+import threading
+from types import SimpleNamespace
+
 import pytest
 
-from support.kernel import call, calls, running
+from support.kernel import call, calls, running, until
 from support.sandbox import git, repository, write
 from transom.agent import Notice, Slash
 from transom.agent.context.replay import replay
 from transom.agent.features.diff.service import DiffService
 from transom.agent.protocol.errors import ToolError
+from transom.agent.system.repository import Repository
+from transom.agent.tools.restoring import announce_changes
 
 LINES = "".join(f"line {n}\n" for n in range(1, 31))
 
@@ -191,6 +197,59 @@ async def test_a_commit_or_switch_in_another_terminal_is_noticed(agent, workspac
     assert "began on main, and you are on topic now" in reason and "Shout” stays" in reason
     past = [e.text for e in replay(agent.ctx.history.log.branch()) if isinstance(e, Notice)]
     assert past[-1].startswith("Restored a.txt.") and "stays" in past[-1]
+
+
+@pytest.fixture
+async def slow_git(agent, workspace, monkeypatch):
+    """After a change to a.txt, git's first answer about what is uncommitted is held back."""
+
+    async def never(_ctx):
+        pass
+
+    def uncommitted(self, paths):
+        found = real(self, paths)
+        if not held.asked:
+            held.asked = True
+            held.release.wait(20)
+        return found
+
+    await agent.turn(*edit("a.txt", 2), "done")
+    held, real = SimpleNamespace(asked=False, release=threading.Event()), Repository.uncommitted
+    monkeypatch.setattr(Repository, "uncommitted", uncommitted)
+    # The watcher stays out of it, so that the test says who asks and when.
+    monkeypatch.setattr("transom.agent.tools.restoring.announce_changes", never)
+    yield held
+    held.release.set()
+
+
+async def announced(agent):
+    await announce_changes(agent.ctx)
+    return (await agent.feature("changes"))["paths"]
+
+
+@pytest.mark.parametrize("first", [("commit", "-qam", "Shout"), ("add", "a.txt")])
+async def test_a_committed_file_is_not_listed_again_when_git_is_slow(
+    agent, workspace, slow_git, first
+):
+    git(workspace, *first)
+    earlier = asyncio.create_task(announce_changes(agent.ctx))
+    await until(lambda: slow_git.asked)
+    if first[0] == "add":
+        git(workspace, "commit", "-qm", "Shout")
+    later = asyncio.create_task(announced(agent))
+    await asyncio.wait([later], timeout=0.3)  # its chance to overtake
+    slow_git.release.set()
+    assert await later == []
+    await earlier
+    assert await announced(agent) == []
+
+
+async def test_git_is_asked_again_after_an_interruption(agent, workspace, slow_git):
+    git(workspace, "commit", "-qam", "Shout")
+    interrupted = asyncio.create_task(announce_changes(agent.ctx))
+    await until(lambda: slow_git.asked)
+    interrupted.cancel()
+    assert await announced(agent) == []
 
 
 async def test_undo_says_nothing_of_a_commit_from_before_the_turn(agent, workspace):
