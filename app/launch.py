@@ -77,7 +77,9 @@ def own_workspace(options: Namespace, here: "Settings", stored: "StoredSession")
 
 
 def _cure(settings: "Settings", gone: Path) -> str:
-    shelf = settings.home / "worktrees"
+    from ..agent.settings.home import WORKTREES
+
+    shelf = settings.home / WORKTREES
     names = gone.relative_to(shelf).parts[1:2] if gone.is_relative_to(shelf) else ()
     return "".join(
         f"add --worktree {name} to make it again, or " for name in names if " " not in name

@@ -12,6 +12,9 @@ from ..protocol.messages import ChangedFile, Json, Permission, ToolStatus
 STRICTNESS = ("allow", "ask", "deny")
 Where = Literal["machine", "sandbox", "writing", "outside"]
 
+_STARTS_A_LINE = ("\r", "\r\n", "\x03", "\x04", "\x15", "\x1a")
+"""Enter, and ctrl with c, d, u and z."""
+
 
 @dataclass(frozen=True, slots=True)
 class ReadPath:
@@ -50,14 +53,7 @@ class RunCommand:
         for key in re.findall(r"\x1b(?:\[[\d;]*[A-Z~]|O[A-Z])|\r\n|[\s\S]", self.command):
             if key in "\b\x7f":
                 kept[-1:] = [each for each in kept[-1:] if each == "\n"]
-            elif key in (
-                "\r",
-                "\r\n",
-                "\x03",
-                "\x04",
-                "\x15",
-                "\x1a",
-            ):  # what follows is a new line
+            elif key in _STARTS_A_LINE:
                 kept.append("\n")
             elif key in "\t\n" or key >= " ":
                 kept.append(key)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ..settings.home import SKILL_FOLDERS
+from ..settings.home import SKILL_FOLDERS, WORKTREES
 from ..system.paths import real, within
 from ..system.project import SETUP_PATHS, in_main_checkout, project_folders
 
@@ -128,8 +128,8 @@ class Places:
         if git := _GIT_FOLDER.search(path):
             return path[: git.end()]
         folded = path.lower()
-        for home in (each for each in self._homes if self._holds(f"{each}/worktrees")):
-            if within(folded, home.lower()) and not within(path, f"{home}/worktrees"):
+        for home in (each for each in self._homes if self._holds(f"{each}/{WORKTREES}")):
+            if within(folded, home.lower()) and not within(path, f"{home}/{WORKTREES}"):
                 return path[: len(home)]  # a worktree lies in the home, but is no part of it
         for root in self._protected_roots:
             if within(folded, root.lower()) and not self._is_memory(root, folded[len(root) :]):

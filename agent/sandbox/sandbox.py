@@ -13,6 +13,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Literal
 
+from ..settings.home import WORKTREES
 from ..settings.schema import Settings
 from ..system.hosts import Exemption
 from ..system.paths import within
@@ -100,11 +101,11 @@ class Sandbox:
             os.path.realpath(settings.home),
         )
         # A workspace that lies in Transom's home is the user's to work in.
-        own_home = [] if any(f"{root}/".startswith(f"{own}/") for root in roots) else [own]
-        if within(str(settings.workspace), f"{own}/worktrees") and any(
+        own_home = [] if any(within(root, own) for root in roots) else [own]
+        if within(str(settings.workspace), f"{own}/{WORKTREES}") and any(
             within(own, at) for at in (*roots, *readable)
         ):
-            own_home = [f"{own}/{name}" for name in os.listdir(own) if name != "worktrees"]
+            own_home = [f"{own}/{name}" for name in os.listdir(own) if name != WORKTREES]
         # They hold copies of files, which no rule would know by their names.
         kept = map(os.path.realpath, record_folders(project_root(settings.workspace)))
         hidden = [*hidden, *own_home, *kept, *SYSTEM_SECRETS]

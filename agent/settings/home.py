@@ -16,12 +16,18 @@ from ..system.lock import editing
 CONFIG_NAME = "config.yaml"
 SKILL_FOLDERS = (".transom/skills", "skills", ".agents/skills", ".claude/skills")
 """Where a workspace's skills are looked for, and so what the gate protects."""
+WORKTREES = "worktrees"
+"""In the home, the folder of the worktrees that Transom makes."""
 STATE_BYTES = 500_000_000
 """Transom writes these files itself, and must be able to read them again."""
 
 
 def default_home() -> Path:
     return absolute(os.environ.get("TRANSOM_HOME") or "~/.transom")
+
+
+def config_in(folder: Path) -> Path:
+    return folder / ".transom" / CONFIG_NAME
 
 
 def absolute(path: str | Path, base: Path | None = None) -> Path:

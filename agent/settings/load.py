@@ -15,7 +15,7 @@ from ..protocol.errors import SettingsError
 from ..protocol.messages import PERMISSIONS, Json
 from ..system.project import in_main_checkout, project_folders, project_root, superproject_folders
 from .claude import ClaudeFiles, ClaudeLayers
-from .home import CONFIG_NAME, absolute, default_home
+from .home import CONFIG_NAME, absolute, config_in, default_home
 from .inherited import PATH_LISTS, inherited
 from .schema import Settings
 from .sections import HookSettings
@@ -130,10 +130,6 @@ def setup_file(settings: Settings, folder: Path, name: str) -> Path:
     """The folder's own, unless only its main checkout has one."""
     paths = (each / name for each in setup_folders(settings, folder))
     return next(filter(os.path.lexists, paths), folder / name)
-
-
-def config_in(folder: Path) -> Path:
-    return folder / ".transom" / CONFIG_NAME
 
 
 def rules_in(file: Path, kind: str) -> tuple[str, ...]:

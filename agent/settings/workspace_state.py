@@ -24,7 +24,7 @@ from ..system.project import (
     project_folders,
     project_root,
 )
-from .home import changing, read_state, write_state
+from .home import WORKTREES, changing, read_state, write_state
 
 _VERSION = 1
 _PLACE, _MOVES = "place.json", "workspaces/moves.json"
@@ -183,12 +183,12 @@ def forget_place(home: Path, workspace: Path) -> None:
 
 def worktrees_folder(home: Path, main: Path) -> Path:
     """Where Transom makes the worktrees of this main checkout."""
-    return home / "worktrees" / _folder_for(home, main).name
+    return home / WORKTREES / _folder_for(home, main).name
 
 
 def project_key(home: Path, workspace: Path) -> Path:
     """The same for all folders of a project, also in a worktree of Transom's that is gone."""
-    main, shelf = main_checkout(workspace), home / "worktrees"
+    main, shelf = main_checkout(workspace), home / WORKTREES
     if main.is_relative_to(shelf):
         return shelf.joinpath(*main.relative_to(shelf).parts[:1])
     return worktrees_folder(home, main)

@@ -11,7 +11,7 @@ from ..formats.reader import read_mapping
 from ..protocol.errors import SettingsError, ToolError
 from ..system.project import SETUP_PATHS, project_root
 from ..system.repository import Repository
-from .home import CONFIG_NAME
+from .home import config_in
 
 _MEMORY = re.compile(r"\.transom/(wiki/[^/]+|roles/[^/]+/TRANSOM)\.md")
 
@@ -44,7 +44,7 @@ def has_own_setup(folder: Path, original: Path) -> bool:
 def _named(folder: Path, original: Path) -> list[Path]:
     """The worktree's folders from which the project's settings load more skills and plugins."""
     with suppress(SettingsError, TypeError):  # which loading the settings reports
-        settings = read_mapping(original / ".transom" / CONFIG_NAME)
+        settings = read_mapping(config_in(original))
         lists = (settings.get(key) or list[str]() for key in ("skills_paths", "plugins_paths"))
         names = (name for each in lists for name in ([each] if isinstance(each, str) else each))
         paths = (Path(os.path.normpath(folder / name)) for name in names)

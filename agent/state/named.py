@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..interop.document import Remark
+from ..interop.document import Remark, not_used
 from ..protocol.errors import SettingsError
 from ..protocol.text import counted, plain
 from ..settings.home import changing, read_state, write_state
@@ -23,6 +23,11 @@ def name(ctx: SessionContext, remarks: Sequence[Remark]) -> None:
     rest = [each for each in remarks if not each.is_mistake]
     if rest and (rest := _never_named(ctx.settings.home / _FILE, rest, ctx.attended)):
         ctx.notify(f"{_HEADING}\n{_listed(ctx, rest, '• ')}", "warning")
+
+
+def name_unused(ctx: SessionContext, file: object, fields: Sequence[str]) -> None:
+    """The fields of a skill, command or agent that have no effect, as it is first used."""
+    name(ctx.root, [not_used(file, fields)])
 
 
 def _listed(ctx: SessionContext, remarks: Sequence[Remark], bullet: str) -> str:

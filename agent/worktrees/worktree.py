@@ -13,6 +13,7 @@ from ..checkpoints.tree import CACHES
 from ..files.ignore import read_regular
 from ..protocol.errors import ToolError
 from ..protocol.text import counted, one_line
+from ..settings.home import WORKTREES
 from ..settings.schema import Settings
 from ..settings.workspace_state import forget_place, worktrees_folder
 from ..system import lock
@@ -90,7 +91,7 @@ class Worktrees:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.here = Checkout(project_root(settings.workspace), settings.trust)
-        self._shelf = settings.home / "worktrees"
+        self._shelf = settings.home / WORKTREES
 
     def all(self, name: str = "") -> list[Worktree]:
         found = linked_worktrees(self.here.root, name).items()
@@ -165,7 +166,7 @@ class Worktrees:
         """A line for each kind of work that removing it would lose, or leave only on its branch."""
         found: list[str] = []
         home = self._home_of(worktree)
-        if commits := self._unmerged(worktree):
+        if commits := self._unmerged(worktree, home):
             fate = (
                 f"stay on the branch {worktree.branch}" if worktree.branch else "are on no branch"
             )
@@ -198,7 +199,7 @@ class Worktrees:
     def remove(self, worktree: Worktree) -> str:
         """Whatever it holds. Returns its branch, if that stays."""
         branch, is_new = worktree.branch, worktree.record.read().get("start")
-        is_merged = not self._unmerged(worktree)
+        is_merged = not self._unmerged(worktree, self._home_of(worktree))
         with self._changing():
             self.here.git("worktree", "remove", "--force", str(worktree.root))
         is_spare = branch == worktree.name and is_new and is_merged
@@ -209,9 +210,9 @@ class Worktrees:
             return worktree.home()
         return Checkout(main_checkout(self.here.root), self.here.trusted)
 
-    def _unmerged(self, worktree: Worktree) -> list[str]:
+    def _unmerged(self, worktree: Worktree, home: Checkout) -> list[str]:
         head = f"worktrees/{worktree.git_folder.name}/HEAD"
-        merged = [f"^{tip}" for tip in [self._home_of(worktree).head()] if tip]
+        merged = [f"^{tip}" for tip in [home.head()] if tip]
         log = "log", "-z", "--no-show-signature", "--format=%h %s"
         return self.here.names(*log, head, *merged, "--")
 

@@ -82,9 +82,10 @@ class McpTool(Tool[Json]):
     async def _confirmed(self, server: Server) -> "McpTool":
         """Waits for the server. The gate has judged this tool, so no other may run for it."""
         await server.connected()
-        if not _named(self.pool, server, self.name):
-            await server.relisted()
         if not (tool := _named(self.pool, server, self.name)):
+            await server.relisted()
+            tool = _named(self.pool, server, self.name)
+        if not tool:
             raise self._missing(server)
         if tool.remote_name != self.remote_name or (self.read_only and not tool.read_only):
             raise ToolError(f"{self.name} has just changed, so nothing was run. Call it again.")

@@ -8,8 +8,9 @@ from ...protocol.errors import ToolError
 from ...protocol.messages import PERMISSIONS, Permission
 from ...protocol.text import did_you_mean
 from ...settings.edit import remove_from_list
+from ...settings.home import config_in
 from ...settings.inherited import inherited_rule
-from ...settings.load import config_in, origin_of, rules_in
+from ...settings.load import origin_of, rules_in
 from ...settings.schema import RULE_KINDS, check_rule
 from ...settings.workspace_state import WorkspaceState
 from ...state.context import SessionContext

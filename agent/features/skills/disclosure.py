@@ -247,10 +247,9 @@ class UseSkill(TypedTool[UseArguments]):
 
 def name_unused(ctx: SessionContext, skill: Skill) -> None:
     if skill.document.unused:
-        from ...interop.document import not_used
-        from ...state.named import name
+        from ...state import named
 
-        name(ctx.root, [not_used(skill.path, skill.document.unused)])
+        named.name_unused(ctx, skill.path, skill.document.unused)
 
 
 def search_result(catalogue: Catalogue, args: UseArguments) -> Result:

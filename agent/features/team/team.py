@@ -100,10 +100,9 @@ class Team:
                 f"You cannot delegate to {name}.{guess} You have: {', '.join(choices)}."
             )
         if (profile := profiles[name]).unused:
-            from ...interop.document import not_used
             from ...state import named
 
-            named.name(call.ctx.root, [not_used(profile.path, profile.unused)])
+            named.name_unused(call.ctx, profile.path, profile.unused)
         agents = self.sub_agents(call.ctx)
         return await agents.start(
             call,

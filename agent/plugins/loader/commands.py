@@ -8,8 +8,8 @@ from ...protocol.errors import ToolError
 from ...protocol.messages import Json
 from ...protocol.text import plain
 from ...settings.edit import change_setting
-from ...settings.home import CONFIG_NAME
-from ...settings.load import config_in, origin_of, untrusted_folders
+from ...settings.home import CONFIG_NAME, config_in
+from ...settings.load import origin_of, untrusted_folders
 from ...settings.portable import portable_plugins, read_portable, read_portable_plugins
 from ...settings.schema import Settings
 from ...state.context import SessionContext
